@@ -259,6 +259,24 @@ def test_help_imports_nothing_heavy():
     assert "numpy" not in done.stderr
 
 
+def test_no_command_imports_scikit_learn():
+    commands = [
+        f"{FIT} --trait status",
+        "predict --model run --x X.csv",
+        f"fit {DATA} --all-traits --trait height,subtype --out traits",
+        f"screen {DATA} --time days --event died --iterate",
+    ]
+    code = f"""
+import sys
+from bregsparse.cli import main
+for command in {commands}:
+    main(command.split(), standalone_mode=False)
+sys.exit("sklearn" in sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", code], capture_output=True, check=True)
+    assert type(bregsparse.load("run")) is BregmanClassifier
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
 def test_progress_shows_on_a_terminal():
     import termios

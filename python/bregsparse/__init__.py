@@ -7,13 +7,11 @@ if TYPE_CHECKING:
     from . import datasets, families, io, plot
     from ._core import VERSION as __version__
     from ._icm import icm
-    from .classifier import BregmanClassifier
-    from .cox import BregmanCox
+    from .estimators import BregmanClassifier, BregmanCox, BregmanRegressor, SISSelector
     from .many import fit_many
     from .persistence import load
-    from .regressor import BregmanRegressor
     from .scoring import score_support
-    from .screening import SISSelector, sis
+    from .screening import sis
 
 __all__ = [
     "BregmanClassifier",
@@ -34,10 +32,10 @@ __all__ = [
 
 # scikit-learn takes most of a second to import, so nothing is loaded until it is used.
 _HOMES = {
-    "BregmanClassifier": "classifier",
-    "BregmanCox": "cox",
-    "BregmanRegressor": "regressor",
-    "SISSelector": "screening",
+    "BregmanClassifier": "estimators",
+    "BregmanCox": "estimators",
+    "BregmanRegressor": "estimators",
+    "SISSelector": "estimators",
     "fit_many": "many",
     "icm": "_icm",
     "load": "persistence",

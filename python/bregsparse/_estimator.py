@@ -1,11 +1,11 @@
 """What the three estimators share: fitting, the fitted attributes and the uncertainty."""
 
+import inspect
 import os
 import warnings
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
 from ._checks import count, flag, frequency_weights, probability, warn_of_odd_scale
 from ._engine import Solution, running
@@ -15,7 +15,7 @@ from ._job import Job
 from ._model import Model, Path
 from ._prediction import Predictor
 from ._schema import Schema
-from ._selector import Selector
+from ._selection import Selection
 from ._settings import Settings
 from ._solve import solve
 from ._target import Target
@@ -24,15 +24,24 @@ if TYPE_CHECKING:
     from .summary import Summary
 
 
-class BregmanEstimator(Selector):
+class BregmanEstimator(Selection):
     """Subclasses turn y into a `Target`, and linear predictors into predictions."""
 
+    size_penalty: float
+    fit_intercept: bool
     unpenalized: Any
+    n_jobs: int | None
     random_state: Any
+    verbose: bool
     _fitted_model: Model
 
     def _target(self, y: Any, weights: np.ndarray, offset: Any) -> Target:
         raise NotImplementedError
+
+    def _parameters(self) -> dict[str, Any]:
+        """The constructor's arguments."""
+        names = sorted(inspect.signature(type(self)).parameters)
+        return {name: getattr(self, name) for name in names}
 
     def _has_intercept(self) -> bool:
         return flag(self.fit_intercept, "fit_intercept")
@@ -117,6 +126,8 @@ class BregmanEstimator(Selector):
         )
         self._fitted_model = self._complete(model, features, job)
         if not solution.converged:
+            from sklearn.exceptions import ConvergenceWarning
+
             message = "the fit did not converge; the mean may lie on the edge of its domain"
             warnings.warn(message, ConvergenceWarning, stacklevel=3)
         if 0 < solution.max_size == solution.modes.sizes[solution.chosen] < solution.n_candidates:

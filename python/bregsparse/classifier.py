@@ -5,10 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import linalg, special
-from sklearn.base import ClassifierMixin
-from sklearn.exceptions import DataConversionWarning
-from sklearn.metrics import accuracy_score
+from scipy import special
 
 from ._checks import number, require_finite, require_rows
 from ._estimator import BregmanEstimator
@@ -31,6 +28,8 @@ def _labels(y: Any) -> np.ndarray:
         # Beside text, NumPy would make a NaN the label "nan".
         labels = np.asarray(y, dtype=object)
     if labels.ndim == 2 and labels.shape[1] == 1:
+        from sklearn.exceptions import DataConversionWarning
+
         message = "A column-vector y was passed when a 1d array was expected; it is flattened"
         warnings.warn(message, DataConversionWarning, stacklevel=5)
         labels = labels[:, 0]
@@ -62,7 +61,7 @@ def _balanced(weights: np.ndarray, factors: np.ndarray) -> np.ndarray:
     return weights * factors * (weights @ factors) / (weights @ factors**2)
 
 
-class BregmanClassifier(ClassifierMixin, BregmanEstimator):
+class Classifier(BregmanEstimator):
     """Sparse logistic or multinomial regression, with inclusion probabilities.
 
     With three or more classes a feature enters for all of them together, and its coefficients sum
@@ -148,7 +147,9 @@ class BregmanClassifier(ClassifierMixin, BregmanEstimator):
             offset = as_offset(offset, len(labels), 1)
             start = np.array([level(link, shares[1], offset[:, 0], weights)])
         else:
-            loss, outputs = Loss("multinomial", link), linalg.helmert(n_classes)
+            from scipy.linalg import helmert
+
+            loss, outputs = Loss("multinomial", link), helmert(n_classes)
             if offset is not None and np.shape(offset)[1:] != (n_classes,):
                 raise ValueError(f"the offset needs a column for each of the {n_classes} classes")
             offset = as_offset(offset, len(labels), n_classes) @ outputs.T
@@ -222,6 +223,8 @@ class BregmanClassifier(ClassifierMixin, BregmanEstimator):
         covariates: Any = None,
     ) -> float:
         """The accuracy of `predict`."""
+        from sklearn.metrics import accuracy_score
+
         features = self._paired(X, y, sample_weight)
         predictions = self.predict(features, offset=offset, covariates=covariates)
         return float(accuracy_score(y, predictions, sample_weight=sample_weight))

@@ -16,7 +16,7 @@ from ._target import Target
 from ._task import Loss
 
 
-class BregmanCox(BregmanEstimator):
+class Cox(BregmanEstimator):
     """Sparse proportional hazards, with inclusion probabilities. Ties follow Efron's rule.
 
     y is two columns, time and event (1 if observed, 0 if censored), or scikit-survival's

@@ -7,7 +7,6 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
-from sklearn.base import clone
 
 from ._checks import frequency_weights, require_rows
 from ._engine import running
@@ -126,6 +125,7 @@ def fit_many(
     that trait alone. A trait that cannot be fitted gives None, and a warning with the cause; a
     cause that stops them all is raised. For `BregmanCox`, Y has shape (n, traits, 2).
     """
+    from sklearn.base import clone
     from tqdm.auto import tqdm
 
     settings, features, traits = Settings.of(estimator), as_features(X), _traits(Y)

@@ -15,21 +15,17 @@ from ._consistency import check_model, require
 from ._estimator import BregmanEstimator
 from ._model import Model
 from ._settings import Settings
-from .background import Background
-from .classifier import BregmanClassifier
-from .cox import BregmanCox
-from .regressor import BregmanRegressor
+from .classifier import Classifier
+from .cox import Cox
+from .regressor import Regressor
 
 FORMAT = "bregsparse model"
 VERSION = 1
 # The model's name in the folder that `bregsparse fit` writes.
 FILE_NAME = "model.npz"
 
-_ESTIMATORS: dict[str, type[BregmanEstimator]] = {
-    "regressor": BregmanRegressor,
-    "classifier": BregmanClassifier,
-    "cox": BregmanCox,
-}
+Kinds = dict[str, type[BregmanEstimator]]
+PLAIN_KINDS: Kinds = {"regressor": Regressor, "classifier": Classifier, "cox": Cox}
 _FAMILIES: dict[str, type[families.Family]] = {
     "bernoulli": families.Bernoulli,
     "exponential": families.Exponential,
@@ -47,16 +43,22 @@ class _Refusal(ValueError):
     """The file is sound as far as is known, but not one that this release reads."""
 
 
+def _public_kinds() -> Kinds:
+    from .estimators import BregmanClassifier, BregmanCox, BregmanRegressor
+
+    return {"regressor": BregmanRegressor, "classifier": BregmanClassifier, "cox": BregmanCox}
+
+
 def save(estimator: BregmanEstimator, path: str | os.PathLike[str]) -> None:
     """Write a fitted estimator to exactly this path, whole or not at all."""
+    kinds = PLAIN_KINDS if type(estimator) in PLAIN_KINDS.values() else _public_kinds()
     header = {
         "format": FORMAT,
         "version": VERSION,
         "written_by": _core.VERSION,
-        "estimator": _name_of(estimator, _ESTIMATORS),
+        "estimator": _name_of(estimator, kinds),
         "parameters": {
-            name: _plain_parameter(value)
-            for name, value in estimator.get_params(deep=False).items()
+            name: _plain_parameter(value) for name, value in estimator._parameters().items()
         },
         "model": _plain(estimator._model),
     }
@@ -68,6 +70,10 @@ def load(path: str | os.PathLike[str]) -> Any:
 
     Nothing in the file is run as code. A damaged, foreign or newer file raises ValueError.
     """
+    return load_as(path, _public_kinds())
+
+
+def load_as(path: str | os.PathLike[str], kinds: Kinds) -> BregmanEstimator:
     path = Path(path, FILE_NAME) if os.path.isdir(path) else Path(path)
     with open(path, "rb") as file:
         try:
@@ -76,7 +82,7 @@ def load(path: str | os.PathLike[str]) -> Any:
             if not zipfile.is_zipfile(file):
                 raise ValueError("its end is missing, as if it was cut short")
             with zipfile.ZipFile(file) as archive:
-                return _read(archive)
+                return _read(archive, kinds)
         except _Refusal as refusal:
             raise ValueError(f"{path} {refusal}") from None
         except Exception as error:
@@ -85,7 +91,7 @@ def load(path: str | os.PathLike[str]) -> Any:
             raise ValueError(f"{path} is damaged: {cause}") from error
 
 
-def _read(archive: zipfile.ZipFile) -> BregmanEstimator:
+def _read(archive: zipfile.ZipFile, kinds: Kinds) -> BregmanEstimator:
     header = _archive.read_header(archive)
     if not isinstance(header, dict) or header.get("format") != FORMAT:
         raise _Refusal(f"is not a bregsparse model: it lacks a model's {_archive.HEADER}")
@@ -98,12 +104,12 @@ def _read(archive: zipfile.ZipFile) -> BregmanEstimator:
     require(version > 0, f"there is no format version {version}")
     header = _archive.with_arrays(header, archive)
     parameters = {name: _parameter(value) for name, value in header["parameters"].items()}
-    estimator = _ESTIMATORS[header["estimator"]](**parameters)
+    estimator = kinds[header["estimator"]](**parameters)
     Settings.of(estimator)
     families.as_family(parameters.get("family", "gaussian"))
     model = estimator._fitted_model = _typed(header["model"], Model, "model")
     check_model(model)
-    for kind, part in ((BregmanClassifier, model.classes), (BregmanCox, model.baseline)):
+    for kind, part in ((Classifier, model.classes), (Cox, model.baseline)):
         require(isinstance(estimator, kind) == (part is not None), "its model is of another kind")
     return estimator
 
@@ -127,6 +133,8 @@ def _plain(value: Any) -> Any:
 
 @cache
 def _annotations(record: type) -> dict[str, Any]:
+    from .background import Background
+
     return get_type_hints(record, localns={"Background": Background})
 
 

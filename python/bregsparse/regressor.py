@@ -3,8 +3,6 @@
 from typing import Any
 
 import numpy as np
-from sklearn.base import MultiOutputMixin, RegressorMixin
-from sklearn.metrics import r2_score
 
 from ._checks import as_floats, number, require_rows
 from ._estimator import BregmanEstimator
@@ -15,7 +13,7 @@ from ._target import Target
 from .families import Family, as_family
 
 
-class BregmanRegressor(MultiOutputMixin, RegressorMixin, BregmanEstimator):
+class Regressor(BregmanEstimator):
     """Sparse regression under any Bregman divergence, with inclusion probabilities.
 
     With a two-dimensional y (Gaussian only), features enter for all responses together and the
@@ -183,6 +181,8 @@ class BregmanRegressor(MultiOutputMixin, RegressorMixin, BregmanEstimator):
         covariates: Any = None,
     ) -> float:
         """R² of `predict`."""
+        from sklearn.metrics import r2_score
+
         features = self._paired(X, y, sample_weight)
         predictions = self.predict(features, offset=offset, covariates=covariates)
         fitted, given = self._model.output_names, [str(name) for name in getattr(y, "columns", [])]

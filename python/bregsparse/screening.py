@@ -1,7 +1,7 @@
 """Sure independence screening: a first cut from millions of features to hundreds."""
 
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -10,12 +10,10 @@ from ._engine import running, search
 from ._estimator import BregmanEstimator
 from ._features import Features, as_features
 from ._marginal import best_marginal_features
-from ._schema import Schema
-from ._selector import Selector
-from .classifier import BregmanClassifier
-from .cox import BregmanCox
+from .classifier import Classifier
+from .cox import Cox
 from .families import Bernoulli, Family, Poisson, as_family
-from .regressor import BregmanRegressor
+from .regressor import Regressor
 
 _MAX_ROUNDS = 5
 
@@ -27,14 +25,14 @@ def usual_size(n_samples: int) -> int:
 
 def _estimator(family: str | Family, y: Any, n_jobs: int | None) -> BregmanEstimator:
     if family == "cox":
-        return BregmanCox(n_jobs=n_jobs, calibrate=False)
+        return Cox(n_jobs=n_jobs, calibrate=False)
     if family == "multinomial" or as_family(family) == Bernoulli():
         values = np.asarray(y)
         if family == "multinomial" or values.dtype.kind != "f" or not (values % 1).any():
-            return BregmanClassifier(n_jobs=n_jobs, calibrate=False)
+            return Classifier(n_jobs=n_jobs, calibrate=False)
     # Marginal counts always look overdispersed, which would only blur the ranking.
     dispersion = 1.0 if as_family(family) == Poisson() else "auto"
-    return BregmanRegressor(family=family, dispersion=dispersion, n_jobs=n_jobs, calibrate=False)
+    return Regressor(family=family, dispersion=dispersion, n_jobs=n_jobs, calibrate=False)
 
 
 def _ranked(
@@ -55,7 +53,8 @@ def _ranked(
                 break
             chosen = selected
             unnamed = replace(features, labels=None)  # so that no index is taken for a name
-            given = estimator.set_params(unpenalized=chosen)._job(unnamed, y, **data)
+            estimator.unpenalized = chosen
+            given = estimator._job(unnamed, y, **data)
             rest = best_marginal_features(features, given.task, k - len(chosen), run)
             kept = np.concatenate([chosen, rest])
     return kept
@@ -88,46 +87,3 @@ def sis(
     data = {"sample_weight": sample_weight, "offset": offset, "covariates": covariates}
     estimator = _estimator(family, y, n_jobs)
     return _ranked(estimator, as_features(X), y, count(k, "k"), iterate, **data)
-
-
-class SISSelector(Selector):
-    """`sis` as a step in a scikit-learn pipeline.
-
-    `k=None` keeps n / log n features. After `fit`, `ranking_` holds the kept indices, best first,
-    and `selected_` holds them ascending.
-    """
-
-    def __init__(
-        self,
-        k: int | None = None,
-        *,
-        family: str | Family = "gaussian",
-        iterate: bool = False,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.k = k
-        self.family = family
-        self.iterate = iterate
-        self.n_jobs = n_jobs
-
-    def fit(self, X: Any, y: Any) -> Self:
-        features = as_features(X)
-        k = usual_size(features.shape[0]) if self.k is None else self.k
-        self.ranking_ = sis(
-            features, y, k, family=self.family, iterate=self.iterate, n_jobs=self.n_jobs
-        )
-        self._fitted_schema = Schema.of(features, self.ranking_)
-        return self
-
-    @property
-    def _schema(self) -> Schema:
-        self._require_fitted()
-        return self._fitted_schema
-
-    @property
-    def selected_(self) -> np.ndarray:
-        self._require_fitted()
-        return np.sort(self.ranking_)
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "ranking_")

@@ -40,7 +40,7 @@ class Program(click.Group):
                 raise Failure(str(error)) from error
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        # Importing pandas and scikit-learn makes many objects and no garbage. Searching them for
+        # Importing pandas and SciPy makes many objects and no garbage. Searching them for
         # cycles, on the way and again at exit, would take longer than a typical fit.
         gc.set_threshold(500_000)
         # A job that its queue ends should still clear away its drafts.

@@ -28,10 +28,10 @@ def run(request: Request) -> None:
         lines = [*study.counts, response.description]
         say(request, *lines)
 
-        estimator.set_params(n_jobs=request.threads, verbose=shows_progress(request))
+        estimator.n_jobs, estimator.verbose = request.threads, shows_progress(request)
         with placed(study.X, request) as X, naming_samples(study.X):
             estimator.fit(X, response.y, study.samples.weights, **study.samples.adjustments)
-        estimator.set_params(n_jobs=None, verbose=False)  # they are no part of the result
+        estimator.n_jobs, estimator.verbose = None, False  # they are no part of the result
 
         model = estimator._model
         n_searched = model.solution.n_candidates + len(model.fixed.unpenalized)

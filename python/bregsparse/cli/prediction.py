@@ -10,7 +10,7 @@ from .._model import Model
 from .._table import output_names
 from ..io import Genotypes, Joined, Matrix, join_samples
 from ..io.names import preview
-from ..persistence import FILE_NAME, load
+from ..persistence import FILE_NAME, PLAIN_KINDS, load_as
 from .console import say, status
 from .inputs import input_paths, naming_samples, read_features, read_sample_table, with_columns
 from .options import Request
@@ -22,7 +22,7 @@ def run(request: Request) -> None:
     path = _model_path(request)
     if request.out:
         require_free([request.out], request.overwrite, [path, *input_paths(request)])
-    estimator = load(path)
+    estimator = load_as(path, PLAIN_KINDS)
     model: Model = estimator._model
     _settle_offset(request, model, path)
     _require_same_kind(request, model)

@@ -12,7 +12,7 @@ from .options import FIT, Request, flag_of
 
 RECORD = "run.json"
 
-_PACKAGES = ("bregsparse", "numpy", "scipy", "pandas", "sklearn")
+_PACKAGES = ("bregsparse", "numpy", "scipy", "pandas")
 _NO_EFFECT_ON_RESULTS = ("out", "overwrite", "quiet", "threads", "scheduler")
 _PATHS = ("x", "bfile", "y", "covariates", "sample_ids", "feature_names")
 # Hashing a larger file would take as long as fitting it.

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from .._estimator import BregmanEstimator
-from ..classifier import BregmanClassifier
-from ..cox import BregmanCox
+from ..classifier import Classifier
+from ..cox import Cox
 from ..families import BY_NAME, Family
 from ..io.names import preview
-from ..regressor import BregmanRegressor
+from ..regressor import Regressor
 from .inputs import split_names
 from .options import Request
 
@@ -106,11 +106,11 @@ def family_of(response: Response, request: Request) -> str | Family:
 def new_estimator(response: Response, request: Request, feature_names: Any) -> BregmanEstimator:
     estimator: BregmanEstimator
     if response.family == "cox":
-        estimator = BregmanCox()
+        estimator = Cox()
     elif response.is_labels:
-        estimator = BregmanClassifier()
+        estimator = Classifier()
     else:
-        estimator = BregmanRegressor(family_of(response, request))
+        estimator = Regressor(family_of(response, request))
     known = () if feature_names is None else feature_names
     settings = {
         "link": request.link,
@@ -125,7 +125,8 @@ def new_estimator(response: Response, request: Request, feature_names: Any) -> B
         "random_state": request.seed,
     }
     settings = {name: value for name, value in settings.items() if value is not None}
-    if unknown := sorted(settings.keys() - estimator.get_params(deep=False).keys()):
+    if unknown := sorted(settings.keys() - estimator._parameters().keys()):
         flag = "--balance-classes" if unknown[0] == "class_weight" else f"--{unknown[0]}"
         raise ValueError(f"{flag} does not apply to the {response.family} family")
-    return estimator.set_params(**settings)
+    vars(estimator).update(settings)
+    return estimator

@@ -34,7 +34,7 @@ def render_report(
         lines=lines,
         summary=summary,
         record=record,
-        parameters=estimator.get_params(deep=False),
+        parameters=estimator._parameters(),
         inclusion=charts.inclusion(features.iloc[::n_outputs].reset_index(drop=True)),
         intervals=charts.intervals(summary.to_frame()),
         evidence=charts.evidence(estimator),
