@@ -19,12 +19,12 @@ R_STYLE = '"a" "b" "c"\n"s1" 1.5 -2 3\n"s2" 4 0.5 6\n"s3" 7 8 9.25\n'
 GENES_IN_ROWS = "{}\ts1\ts2\ts3\na\t1.5\t4\t7\nb\t-2\t.5\t8\nc\t3\t6\t9.25\n"
 
 
-@pytest.fixture(params=["narrow", "wide", "many blocks"])
+@pytest.fixture(params=["narrow", "wide", "narrow blocks", "wide blocks"])
 def read(request, tmp_path, monkeypatch):
     """Read text through each of the ways of parsing it."""
-    if request.param != "narrow":
+    if "narrow" not in request.param:
         monkeypatch.setattr(text_numbers, "_MOST_NARROW_COLUMNS", 0)
-    if request.param == "many blocks":
+    if "blocks" in request.param:
         monkeypatch.setattr(text_numbers, "_BLOCK_CHARACTERS", 5)
 
     def read(content, name="x.txt", **options):
@@ -81,6 +81,20 @@ def test_gzip(read):
         read(packed[:-12], "x.csv.gz")
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="needs /dev/stdin")
+def test_a_pipe_loses_no_row():
+    text = "sample,a,b\n" + "".join(f"s{i},{i:07},0.125\n" for i in range(5000))
+    code = "from bregsparse.io import read_matrix as read; print(*read('/dev/stdin').values[:, 0])"
+    done = subprocess.run([sys.executable, "-c", code], input=text, text=True, capture_output=True)
+    assert_array_equal(np.array(done.stdout.split(), dtype=float), np.arange(5000))
+
+
+def test_numbers_are_read_to_the_last_bit(read):
+    values = np.random.default_rng(0).normal(size=(50, 4)) * [1e-300, 1e-5, 1, 1e200]
+    frame = pd.DataFrame(values).add_prefix("g").rename_axis("sample")
+    assert_array_equal(read(frame.to_csv()), values)
+
+
 @pytest.mark.parametrize("missing", ["NA", "", "NaN", " NA ", "null", "#N/A"])
 def test_missing_values_become_nan(read, missing):
     matrix = read(f"sample,a,b\ns1,{missing},2\ns2,3,{missing}\n")
@@ -120,6 +134,7 @@ def test_orientation(read):
         (CLEAN.replace("s2", ""), "no id"),
         (CLEAN.replace(",6", ""), "line 3 has 3 fields"),
         (CLEAN.replace("s2", '"s2').replace("s3", 's3"'), "line 3 has 1 fields"),
+        (CLEAN.replace(",", " ").replace(" 5e-1", " "), "line 3 has 3 fields"),
         (CLEAN.replace(",6", ",6,7"), "line 3 has 5 fields"),
         (CLEAN.replace(",6", ",6 mg"), "line 3, column 'c': '6 mg'"),
         (CLEAN.replace(",6", ",6\x001"), "line 3, column 'c'"),
@@ -212,9 +227,11 @@ def test_cross_validation():
     assert_allclose(cross_val_score(Ridge(), Matrix(X), y), cross_val_score(Ridge(), X, y))
 
 
-def test_the_containers_do_not_import_pandas():
-    code = "import sys, bregsparse.io; sys.exit('pandas' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+def test_reading_text_does_not_import_pandas(tmp_path):
+    (tmp_path / "x.csv").write_text(CLEAN)
+    code = "import sys, bregsparse as b; b.io.read_matrix('x.csv'); print('pandas' in sys.modules)"
+    done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True)
+    assert done.stdout.strip() == b"False"
 
 
 @pytest.mark.parametrize(

@@ -4,14 +4,16 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
 from .._extras import require
 from .names import heading_kind, preview
 from .orientation import Grid
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _NUMERIC_KINDS = "biuf"
 
@@ -40,7 +42,7 @@ def read_h5ad(path: Path, layer: str | None) -> Grid:
     return Grid(values, _texts(data.obs_names), _texts(genes), samples_in="rows")
 
 
-def read_h5ad_annotations(path: Path) -> pd.DataFrame:
+def read_h5ad_annotations(path: Path) -> "pd.DataFrame":
     """The `obs` table, without loading X."""
     data = _read_anndata(path, backed="r")
     data.file.close()
@@ -48,7 +50,8 @@ def read_h5ad_annotations(path: Path) -> pd.DataFrame:
 
 
 def read_parquet(path: Path) -> Grid:
-    parquet = require("pyarrow.parquet", "parquet")
+    from pyarrow import parquet
+
     with _reading(path, "Parquet"), parquet.ParquetFile(path) as file:
         frame = file.read().to_pandas()
     if frame.empty:

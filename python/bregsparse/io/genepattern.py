@@ -3,12 +3,14 @@
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
-
-import pandas as pd
+from typing import TYPE_CHECKING
 
 from .orientation import Grid
 from .text import Delimited, Line, split
 from .text_matrix import read_named_rows
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 def is_gct(first_line: str) -> bool:
@@ -34,8 +36,10 @@ def read_gct(lines: Iterator[Line], path: Path) -> Grid:
     return grid
 
 
-def read_cls(lines: Iterator[Line], path: Path, sample_ids: list[str] | None) -> pd.DataFrame:
+def read_cls(lines: Iterator[Line], path: Path, sample_ids: list[str] | None) -> "pd.DataFrame":
     """Class labels, paired by position with the samples of the matrix that they belong to."""
+    import pandas as pd
+
     if sample_ids is None:
         raise ValueError(
             f"{path}: a CLS file has no sample ids; pass those of its matrix, in order, as "

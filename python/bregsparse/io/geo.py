@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-
-import pandas as pd
+from typing import TYPE_CHECKING
 
 from .names import check_sample_ids
 from .orientation import Grid
 from .text import Delimited, Line, split
 from .text_matrix import read_named_rows
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _BEGIN, _END = "!series_matrix_table_begin", "!series_matrix_table_end"
 
@@ -20,14 +22,16 @@ def is_series_matrix(first_line: str) -> bool:
 def read_expression(lines: Iterator[Line], path: Path) -> Grid:
     body = _table_lines(lines, path)
     _, header = next(body, (0, ""))
-    table = Delimited("\t", ".", split(header, "\t"), False, body, ends_file=False)
+    table = Delimited("\t", ".", split(header, "\t"), False, body)
     grid = read_named_rows(table, path, n_labels=1)
     grid.samples_in = "columns"
     return grid
 
 
-def read_characteristics(lines: Iterator[Line], path: Path) -> pd.DataFrame:
+def read_characteristics(lines: Iterator[Line], path: Path) -> "pd.DataFrame":
     """Each sample's title, source and "name: value" characteristics, as text."""
+    import pandas as pd
+
     accessions: list[str] = []
     columns: dict[str, dict[int, str]] = {}
     for _, line in lines:

@@ -86,7 +86,6 @@ class Delimited:
     header: list[str]  # as long as a row; it is the first row of data if the file has no header
     has_title: bool  # lines other than comments were skipped above the header
     body: Iterator[Line]
-    ends_file: bool = True  # nothing follows the rows
 
 
 def find_table(lines: Iterator[Line], path: Path) -> Delimited:

@@ -1,22 +1,19 @@
 """Parsing the rows of a text matrix quickly, whatever its shape."""
 
-import csv
-import io
 import re
-import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import chain, compress, islice
+from itertools import compress
 from pathlib import Path
-from typing import BinaryIO, TextIO, cast
 
 import numpy as np
-import pandas as pd
+import pyarrow as pa
+from pyarrow import csv
 
-from .text import MISSING, WHITESPACE, Delimited, is_number, open_text, split
+from .text import MISSING, WHITESPACE, Delimited, Line, is_number, split
 
 _BLOCK_CHARACTERS = 1 << 20
-_MOST_NARROW_COLUMNS = 1000  # beyond this, pandas' cost per column outweighs ours per row
+_MOST_NARROW_COLUMNS = 1000  # beyond this, the parser's cost per column outweighs ours per row
 _LEADING_QUOTED_FIELD = re.compile(r'"([^"]*)"')
 
 
@@ -25,21 +22,19 @@ def read_numbers(
 ) -> tuple[np.ndarray, list[list[str]], list[str]]:
     """The values, up to two of the `n_labels` leading text columns, and the values' headings."""
     columns = table.header[n_labels:]
-    first = next(table.body, None)
-    if first is None or not columns:
+    labels: list[list[str]] = [[] for _ in range(min(n_labels, 2))]
+    values = np.empty(0)
+    for block in _blocks(table.body if columns else ()):
+        numbers, texts = _parse_block(block, table, path, n_labels)
+        for column, text in zip(labels, texts, strict=False):
+            column += map(str.strip, text)
+        # Growing in place, unlike joining blocks at the end, never holds the matrix twice.
+        start = values.size
+        values.resize(start + numbers.size, refcheck=False)
+        values[start:] = numbers
+    if not values.size:
         raise ValueError(f"{path}: it has a header but no values")
-    table.body = chain([first], table.body)
-
-    values = None
-    if table.ends_file and len(columns) <= _MOST_NARROW_COLUMNS:
-        # Going line by line, below, copes with more and can say where a fault is.
-        with suppress(ValueError):
-            values, labels = _read_narrow(table, path, first[0], n_labels)
-    if values is None:
-        labels = [[] for _ in range(min(n_labels, 2))]
-        blocks = _blocks(table, path, n_labels, labels)
-        values = _stack(_parse_block(block, table, columns, path) for block in blocks)
-        values = values.reshape(len(labels[0]), len(columns))
+    values = values.reshape(-1, len(columns))
 
     if "" in columns:
         # A trailing delimiter makes a column of nothing; one with values only lacks its name.
@@ -50,79 +45,41 @@ def read_numbers(
     return values, labels, columns
 
 
-def _stack(blocks: Iterable[np.ndarray]) -> np.ndarray:
-    # Growing in place, unlike joining blocks at the end, never holds the matrix twice.
-    values = np.empty(0)
-    for block in blocks:
-        values.resize(values.size + block.size, refcheck=False)
-        values[-block.size :] = block
-    return values
-
-
-def _read_narrow(
-    table: Delimited, path: Path, first_line: int, n_labels: int
-) -> tuple[np.ndarray, list[list[str]]]:
-    """Parse with pandas alone. Raises unless every row is complete and all numbers."""
-    with open_text(path) as handle, warnings.catch_warnings():
-        warnings.simplefilter("ignore", pd.errors.DtypeWarning)
-        list(islice(handle, first_line - 1))
-        source = _DelimiterCounter(handle, table.delimiter)
-        frame = pd.read_csv(
-            cast(BinaryIO, source),
-            sep=table.delimiter,
-            header=None,
-            dtype=dict.fromkeys(range(n_labels), object),
-            decimal=table.decimal,
-            na_filter=False,
-        )
-    numbers, width = frame.iloc[:, n_labels:], len(table.header)
-    # The count shows rows that pandas cut short, or that a stray quote joined.
-    regular = frame.shape[1] == width and source.count == len(frame) * (width - 1)
-    if not regular or any(dtype.kind not in "if" for dtype in numbers.dtypes):
-        raise ValueError("irregular rows")
-    labels = [list(map(str.strip, frame[k].tolist())) for k in range(min(n_labels, 2))]
-    return numbers.to_numpy(dtype=np.float64), labels
-
-
-class _DelimiterCounter:
-    """A file that counts the delimiters read from it."""
-
-    def __init__(self, handle: TextIO, delimiter: str) -> None:
-        self._handle, self._code = handle, ord(delimiter)
-        self.count = 0
-
-    def read(self, size: int = -1) -> bytes:
-        chunk = self._handle.read(size).encode()
-        if b"\0" in chunk:
-            raise ValueError("a zero byte would end a number early")
-        self.count += int(np.count_nonzero(np.frombuffer(chunk, np.uint8) == self._code))
-        return chunk
-
-
-def _blocks(
-    table: Delimited, path: Path, n_labels: int, labels: list[list[str]]
-) -> Iterator[dict[int, str]]:
-    """Batches of the rows' numeric parts, by line number. The text parts are added to `labels`."""
+def _blocks(lines: Iterable[Line]) -> Iterator[dict[int, str]]:
+    """Batches of lines, by their numbers."""
     block: dict[int, str] = {}
     size = 0
-    for number, line in table.body:
-        fields, numbers = _split_labels(line, table.delimiter, n_labels)
-        found = len(fields) + (0 if numbers is None else numbers.count("\n") + 1)
-        if numbers is None or found != len(table.header):
-            if line.startswith("#"):
-                continue
-            raise ValueError(
-                f"{path}: line {number} has {found} fields, but {len(table.header)} are expected"
-            )
-        for column, field in zip(labels, fields, strict=False):
-            column.append(field)
-        block[number] = numbers
-        size += len(numbers)
+    for number, line in lines:
+        block[number] = line
+        size += len(line)
         if size > _BLOCK_CHARACTERS:
             yield block
             block, size = {}, 0
     if block:
         yield block
+
+
+def _parse_block(
+    block: dict[int, str], table: Delimited, path: Path, n_labels: int
+) -> tuple[np.ndarray, Iterable[Iterable[str]]]:
+    """The numbers, row after row, and the columns of text before them."""
+    width = len(table.header)
+    if width <= _MOST_NARROW_COLUMNS:
+        # Going line by line, below, copes with more and can say where a fault is.
+        with suppress(ValueError):
+            numbers, texts = _parse(block.values(), table.decimal, table.delimiter, width, n_labels)
+            if len(texts[0]) == len(block):  # a stray quote joins lines
+                return numbers, texts
+    labels, rows = [], {}
+    for number, line in block.items():
+        fields, rest = _split_labels(line, table.delimiter, n_labels)
+        found = len(fields) + (0 if rest is None else rest.count("\n") + 1)
+        if rest is not None and found == width:
+            labels.append(fields)
+            rows[number] = rest
+        elif not line.startswith("#"):
+            raise ValueError(f"{path}: line {number} has {found} fields, but {width} are expected")
+    return _parse_rows(rows, table, table.header[n_labels:], path), zip(*labels, strict=True)
 
 
 def _split_labels(line: str, delimiter: str, n_labels: int) -> tuple[list[str], str | None]:
@@ -145,11 +102,12 @@ def _split_labels(line: str, delimiter: str, n_labels: int) -> tuple[list[str], 
     return list(map(str.strip, fields)), numbers
 
 
-def _parse_block(
+def _parse_rows(
     block: dict[int, str], table: Delimited, columns: list[str], path: Path
 ) -> np.ndarray:
+    # Given as one long column, a matrix of any width costs the parser nothing per column.
     try:
-        return _parse_numbers("\n".join(block.values()), table.decimal)
+        return _parse(block.values(), table.decimal)[0] if block else np.empty(0)
     except ValueError:
         pass
     # Either a missing value is padded with spaces, or there is a fault to locate.
@@ -157,7 +115,7 @@ def _parse_block(
     for number, text in block.items():
         fields = [field.strip() for field in text.split("\n")]
         try:
-            rows.append(_parse_numbers("\n".join(fields), table.decimal))
+            rows.append(_parse(fields, table.decimal)[0])
         except ValueError:
             wrong_mark = "," if table.decimal == "." else "."
             column, field = next(
@@ -172,19 +130,26 @@ def _parse_block(
     return np.concatenate(rows)
 
 
-def _parse_numbers(text: str, decimal: str) -> np.ndarray:
-    # Given as one long column, a matrix of any width costs pandas nothing per column.
-    if "\0" in text:
-        raise ValueError("a zero byte would end a number early")
-    column = pd.read_csv(
-        io.BytesIO(f"0\n{text}\n".encode()),  # a first field that is empty would end the parse
-        sep="\0",
-        header=None,
-        dtype=np.float64,
-        decimal=decimal,
-        na_values=list(MISSING),
-        keep_default_na=False,
-        skip_blank_lines=False,
-        quoting=csv.QUOTE_NONE,
-    )
-    return column.to_numpy()[1:, 0]
+def _parse(
+    lines: Iterable[str], decimal: str, delimiter: str = "|", width: int = 1, n_labels: int = 0
+) -> tuple[np.ndarray, list[list[str]]]:
+    """The numbers, row after row, and up to two of the leading text columns."""
+    data = "\n".join([*lines, ""]).encode()
+    names = list(map(str, range(width)))
+    (batch,) = csv.read_csv(
+        pa.BufferReader(data),
+        csv.ReadOptions(use_threads=False, block_size=len(data), column_names=names),
+        # A single column has been unquoted already.
+        csv.ParseOptions(
+            delimiter=delimiter, quote_char=width > 1 and '"', ignore_empty_lines=False
+        ),
+        csv.ConvertOptions(
+            column_types=dict.fromkeys(names, pa.float64())
+            | dict.fromkeys(names[:n_labels], pa.string()),
+            null_values=MISSING - {""} if delimiter == WHITESPACE else MISSING,
+            decimal_point=decimal,
+        ),
+    ).to_batches()
+    # Unlike pyarrow's other ways to NumPy, this does not import pandas.
+    numbers = batch.select(names[n_labels:]).to_tensor(null_to_nan=True).to_numpy()
+    return numbers.ravel(), [batch[k].to_pylist() for k in range(min(n_labels, 2))]
