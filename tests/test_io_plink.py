@@ -154,6 +154,8 @@ def without_last_line(content):
         ("bim", without_last_line, "wrong length"),
         ("bim", lambda content: content * 2, "wrong length"),
         ("bim", lambda content: content[:-4], "fewer than 6"),
+        ("bim", lambda content: content[:-1] + b" x", "row 20 has more than 6"),
+        ("bim", lambda content: content + b"1 rs1 0 12kb A C", "position is not a number"),
         ("bim", lambda content: b"", "no variants"),
         ("fam", without_last_line, "lost lines"),
         ("fam", lambda content: content * 2, "repeated"),

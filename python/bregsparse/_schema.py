@@ -40,12 +40,9 @@ class Schema:
             return cls(features.shape[1], features.labels, None)
         used = np.unique(used)
         none, one, two, _ = genotypes.take_variants(used).design().genotype_counts().T
-        table = genotypes.variants
+        names = ("chromosome", "position", "counted_allele", "other_allele")
         variants = Variants(
-            chromosome=table["chromosome"].to_numpy(dtype=object),
-            position=table["position"].to_numpy(),
-            counted_allele=table["counted_allele"].to_numpy(dtype=object),
-            other_allele=table["other_allele"].to_numpy(dtype=object),
+            **{name: genotypes.variant_column(name) for name in names},
             imputed=used,
             means=(one + 2 * two) / np.maximum(none + one + two, 1),
         )

@@ -69,7 +69,13 @@ class Genotypes:
     @property
     def variants(self) -> pd.DataFrame:
         """chromosome, id (as in `feature_names`), position, counted_allele and other_allele."""
-        return self._files.variants.iloc[self.variant_index].reset_index(drop=True)
+        import pandas as pd
+
+        return pd.DataFrame({name: self.variant_column(name) for name in self._files.variants})
+
+    def variant_column(self, name: str) -> np.ndarray:
+        """One column of `variants`."""
+        return self._files.variants[name][self.variant_index]
 
     @property
     def sample_names(self) -> np.ndarray:
@@ -79,7 +85,7 @@ class Genotypes:
     @property
     def feature_names(self) -> np.ndarray:
         """The variant ids; one that is "." or repeated becomes id@chromosome:position."""
-        return self._files.variants["id"].to_numpy(dtype=object)[self.variant_index]
+        return self.variant_column("id")
 
     def take_samples(self, indices: Any) -> Genotypes:
         """A view of these samples, in this order."""

@@ -10,18 +10,19 @@ import numpy as np
 import pandas as pd
 
 from .._extras import require
-from .plink_text import VARIANT_COLUMNS
+from .plink_text import VARIANT_COLUMNS, Columns
 
 _CALLS_PER_BLOCK = 1 << 22
 # pgenlib gives 0, 1, 2 or -9 (missing), whose low two bits are 0, 1, 2 and 3.
 _BED_CODES = np.array([0b11, 0b10, 0b00, 0b01], dtype=np.uint8)
 
 
-def read_pvar(path: Path) -> pd.DataFrame:
+def read_pvar(path: Path) -> Columns:
     """The variants of a `.pvar` or `.pvar.zst` file, counting the first ALT allele."""
     with _pgenlib(path) as pgenlib, pgenlib.PvarReader(os.fsencode(path)) as reader:
         rows = [_variant(reader, index) for index in range(reader.get_variant_ct())]
-    return pd.DataFrame(rows, columns=VARIANT_COLUMNS)
+    table = pd.DataFrame(rows, columns=VARIANT_COLUMNS)
+    return {name: table[name].to_numpy() for name in VARIANT_COLUMNS}
 
 
 def read_pgen(path: Path, pvar_path: Path, n_samples: int, n_variants: int) -> np.ndarray:

@@ -12,7 +12,7 @@ import pandas as pd
 
 from .genotypes import Genotypes
 from .pgen import read_pgen, read_pvar
-from .plink_text import read_bim, read_samples
+from .plink_text import VARIANT_COLUMNS, Columns, read_bim, read_samples
 from .text import PathLike
 from .variants import distinct_variant_ids
 
@@ -66,7 +66,7 @@ class FileSet:
     def is_bed(self) -> bool:
         return self.genotypes.suffix == ".bed"
 
-    def read_variants(self) -> pd.DataFrame:
+    def read_variants(self) -> Columns:
         return (read_bim if self.variants.suffix == ".bim" else read_pvar)(self.variants)
 
     def read_codes(self, n_samples: int, n_variants: int) -> np.ndarray:
@@ -88,7 +88,7 @@ class PlinkFiles:
         tables = [files.read_variants() for files in file_sets]
         self.variants = _combine_variants(tables)
         self.n_samples = len(self.samples)
-        self.variant_counts = [len(table) for table in tables]
+        self.variant_counts = [len(table["id"]) for table in tables]
         self.packed = self._read_codes()
 
     @property
@@ -100,7 +100,7 @@ class PlinkFiles:
         return self._read_samples()
 
     @cached_property
-    def variants(self) -> pd.DataFrame:
+    def variants(self) -> Columns:
         return _combine_variants([files.read_variants() for files in self.file_sets])
 
     @cached_property
@@ -126,8 +126,8 @@ class PlinkFiles:
         return samples
 
 
-def _combine_variants(tables: list[pd.DataFrame]) -> pd.DataFrame:
-    variants = pd.concat(tables, ignore_index=True)
+def _combine_variants(tables: list[Columns]) -> Columns:
+    variants = {name: np.concatenate([table[name] for table in tables]) for name in VARIANT_COLUMNS}
     variants["id"] = distinct_variant_ids(variants)
     return variants
 

@@ -6,25 +6,27 @@ import numpy as np
 import pandas as pd
 
 from .names import make_distinct
+from .plink_text import Columns
 
 # PLINK 1 and PLINK 2 write these for an allele that no sample carries.
 _UNSEEN_ALLELES = ["0", "."]
 _LOCATED_NAME = r"^(.*)@([^@]+?:-?\d+)(?::[^@]*)?$"
 
 
-def distinct_variant_ids(variants: pd.DataFrame) -> pd.Series:
+def distinct_variant_ids(columns: Columns) -> np.ndarray:
     """Extend ids that are "." or repeated with the position, then if need be with the alleles.
 
     Unlike a running number, these do not depend on the order of the file.
     """
+    if len({".", *columns["id"].tolist()}) > len(columns["id"]):
+        return columns["id"]
+    variants = pd.DataFrame(columns)
     ids = variants["id"].copy()
     unclear = variants[ids.duplicated(keep=False) | (ids == ".")]
-    if unclear.empty:
-        return ids
     names = unclear["id"] + "@" + _loci(unclear)
     alleles = unclear["counted_allele"] + "/" + unclear["other_allele"]
     ids.loc[unclear.index] = names.mask(names.duplicated(keep=False), names + ":" + alleles)
-    return pd.Series(make_distinct(ids), index=ids.index)
+    return np.array(make_distinct(ids), dtype=object)
 
 
 def match_variants(
