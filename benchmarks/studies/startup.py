@@ -14,7 +14,7 @@ from .. import peers, synthetic
 from ..report import Row, Settings, at_least, table
 from ..timing import best_time, timed
 
-N, P = 500, 20_000
+SHAPES = {"wide": (500, 20_000), "tall": (50_000, 200), "small": (100, 2_000)}
 COMMAND = [sys.executable, "-c", "from bregsparse.cli import main; main()"]  # as its script does
 READ = "import pandas; X = pandas.read_csv('../X.csv', index_col=0)"
 FIT = "y = pandas.read_csv('../y.csv', index_col=0); abess.LinearRegression().fit(X, y['trait'])"
@@ -24,6 +24,16 @@ def python(code: str) -> list[str]:
     return [sys.executable, "-c", code]
 
 
+READ_TEXT = (
+    python("from bregsparse.io import read_matrix; read_matrix('../X.csv')"),
+    "pandas.read_csv",
+    READ,
+)
+FILE_TO_REPORT = (
+    [*COMMAND, "fit", "--x=../X.csv", "--y=../y.csv", "--out=run", "--threads=1"],
+    "pandas.read_csv, then abess",
+    f"import abess; {READ}; {FIT}",
+)
 # name: our command, the peer's name, its code
 CASES = {
     "import": (python("import bregsparse"), "import abess", "import abess"),
@@ -33,22 +43,15 @@ CASES = {
         "import abess",
     ),
     "help": ([*COMMAND, "--help"], "import pandas", "import pandas"),
-    "read-text": (
-        python("from bregsparse.io import read_matrix; read_matrix('../X.csv')"),
-        "pandas.read_csv",
-        READ,
-    ),
-    "file-to-report": (
-        [*COMMAND, "fit", "--x", "../X.csv", "--y", "../y.csv", "--trait", "trait", "--out", "run"],
-        "pandas.read_csv, then abess",
-        f"import abess; {READ}; {FIT}",
-    ),
+    **{f"read-text-{shape}": READ_TEXT for shape in SHAPES},
+    **{f"file-to-report-{shape}": FILE_TO_REPORT for shape in SHAPES},
 }
 
 
-def _write_inputs(settings: Settings, folder: Path) -> None:
-    problem = synthetic.dense("gaussian", N, P, 10, 0.5, settings.rng("medium-gaussian"))
-    samples = pd.Index([f"s{i}" for i in range(N)], name="sample")
+def _write_inputs(settings: Settings, folder: Path, n: int, p: int) -> None:
+    folder.mkdir()
+    problem = synthetic.dense("gaussian", n, p, 10, 0.5, settings.rng("medium-gaussian"))
+    samples = pd.Index([f"s{i}" for i in range(n)], name="sample")
     pd.DataFrame(problem.X.round(5), samples).add_prefix("g").to_csv(folder / "X.csv")
     pd.DataFrame({"trait": problem.y}, samples).to_csv(folder / "y.csv")
 
@@ -66,10 +69,11 @@ def _seconds(command: list[str], inputs: Path) -> float:
 def run(settings: Settings) -> None:
     rows: list[Row] = []
     with tempfile.TemporaryDirectory() as folder:
-        inputs = Path(folder)
-        if settings.wants("read-text") or settings.wants("file-to-report"):
-            _write_inputs(settings, inputs)
         for case in settings.chosen(CASES):
+            shape = case.rpartition("-")[2]
+            inputs = Path(folder, shape if shape in SHAPES else "")
+            if not inputs.exists():
+                _write_inputs(settings, inputs, *SHAPES[shape])
             command, peer, code = CASES[case]
             ours = best_time(partial(_seconds, command, inputs))
             rows.append({"case": case, "bregsparse, s": ours})
@@ -78,5 +82,6 @@ def run(settings: Settings) -> None:
                 theirs = best_time(partial(_seconds, peer_command, inputs))
                 ratio = at_least(theirs / ours, 2)
                 rows[-1] |= {"peer": peer, "peer, s": theirs, "times as fast": ratio}
-    note = f"Wall time of a fresh process, best of up to 5. The text matrix is {N} × {P:,}."
+    sizes = "; ".join(f"{shape}, {n:,} × {p:,}" for shape, (n, p) in SHAPES.items())
+    note = f"Wall time of a fresh process, best of up to 5. The text matrices: {sizes}."
     table("Start-up and the command line", rows, note)
