@@ -252,6 +252,14 @@ def test_the_choices_are_the_library_s():
     assert set(options.LINKS) == set(LINKS)
 
 
+def test_the_table_names_the_class_that_a_positive_effect_favours(study):
+    X, table = study
+    run(f"{FIT} --trait status")
+    row = read_tsv("run/features.tsv").set_index("feature").loc["g3"]
+    assert row["coef"] > 0
+    assert row["response"] == X["g3"].groupby(table["status"]).mean().idxmax() == "tumour"
+
+
 def test_help_imports_nothing_heavy():
     command = [sys.executable, "-X", "importtime", "-m", "bregsparse", "fit", "--help"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)

@@ -47,7 +47,8 @@ def test_the_table_agrees_with_the_fitted_attributes(kind):
         "lower_if_included": given[..., 0],
         "upper_if_included": given[..., 1],
     }
-    assert list(table) == ["feature", *["response"] * (n_outputs > 1), *expected, "credible_set"]
+    has_response = n_outputs > 1 or kind == "binary"
+    assert list(table) == ["feature", *["response"] * has_response, *expected, "credible_set"]
     for name, values in expected.items():
         assert_allclose(table[name], np.reshape(values, (n_outputs, 60)).T.ravel(), err_msg=name)
     assert list(table["credible_set"].dropna()[::n_outputs]) == [1, 2, 1]

@@ -138,6 +138,7 @@ def feature_table(
 ) -> pd.DataFrame:
     """One row for each feature, in the order of X; with several outputs, one for each `response`.
 
+    With two classes, `response` is the one that a positive effect favours.
     `coef` is the mode's; `lower` and `upper` average over supports; the `_if_included` columns are
     NaN for a feature too improbable to have been fitted. Credible sets are numbered from 1.
     Without a posterior, all but `selected` and `coef` are missing. `only_notable` keeps the
@@ -145,4 +146,7 @@ def feature_table(
     """
     table = Table(estimator, level)
     rows = table.notable() if only_notable else np.arange(estimator.n_features_in_)
-    return table.frame(rows).reset_index(drop=True)
+    frame = table.frame(rows).reset_index(drop=True)
+    if table.model.classes is not None and "response" not in frame:
+        frame.insert(1, "response", output_names(table.model)[1])
+    return frame

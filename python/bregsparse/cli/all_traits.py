@@ -166,7 +166,7 @@ def _keep(
     table = feature_table(estimator, request.level, only_notable=True)
     table.insert(0, "trait", trait)
     if "response" not in table:
-        table.insert(2, "response", None)  # only a multinomial trait fills it
+        table.insert(2, "response", None)  # only a trait of classes fills it
     line = _trait_line(
         trait=trait,
         status="fitted",
