@@ -111,6 +111,11 @@ def test_names_stay_text_and_distinct(read):
     assert list(matrix.feature_names) == expected
 
 
+def test_a_quoted_name_may_span_lines_in_a_narrow_table(tmp_path):
+    (tmp_path / "x.csv").write_text(CLEAN.replace("s2", '"s\n2"'))
+    assert_is_clean(read_matrix(tmp_path / "x.csv"), ["s1", "s\n2", "s3"])
+
+
 def test_orientation(read):
     unclear = GENES_IN_ROWS.format("id")
     with pytest.raises(ValueError, match="samples_in"):

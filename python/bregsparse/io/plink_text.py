@@ -76,5 +76,5 @@ def _read_fields(path: Path, item: str) -> list[pa.Array]:
     width, row = widths[0], (widths != widths[0]).argmax()
     if row:
         amount = "fewer" if widths[row] < width else "more"
-        raise ValueError(f"{path}: row {row + 1} has {amount} than {width} fields")
+        raise ValueError(f"{path}: row {row + 1} has {amount} than {width} fields, unlike row 1")
     return [rows.values[column::width] for column in range(width)]

@@ -23,7 +23,7 @@ def read_numbers(
     """The values, up to two of the `n_labels` leading text columns, and the values' headings."""
     columns = table.header[n_labels:]
     labels: list[list[str]] = [[] for _ in range(min(n_labels, 2))]
-    values = np.empty(0)
+    values: np.ndarray = np.empty(0)
     for block in _blocks(table.body if columns else ()):
         numbers, texts = _parse_block(block, table, path, n_labels)
         for column, text in zip(labels, texts, strict=False):
@@ -68,7 +68,9 @@ def _parse_block(
         # Going line by line, below, copes with more and can say where a fault is.
         with suppress(ValueError):
             numbers, texts = _parse(block.values(), table.decimal, table.delimiter, width, n_labels)
-            if len(texts[0]) == len(block):  # a stray quote joins lines
+            # A quoted name may span lines, but must not swallow another row's fields.
+            n_rows, counts = len(texts[0]), (line.count(table.delimiter) for line in block.values())
+            if n_rows == len(block) or sum(counts) == n_rows * (width - 1):
                 return numbers, texts
     labels, rows = [], {}
     for number, line in block.items():
