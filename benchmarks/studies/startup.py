@@ -44,7 +44,8 @@ CASES = {
     ),
     "help": ([*COMMAND, "--help"], "import pandas", "import pandas"),
     **{f"read-text-{shape}": READ_TEXT for shape in SHAPES},
-    **{f"file-to-report-{shape}": FILE_TO_REPORT for shape in SHAPES},
+    "file-to-report-wide": FILE_TO_REPORT,
+    "file-to-report-small": FILE_TO_REPORT,  # on the tall matrix, abess takes minutes
 }
 
 
