@@ -8,6 +8,7 @@ from scipy import linalg
 
 from .. import _core
 from .._task import Loss, Observations, Task
+from ._kinship import Kinship
 from ._spectrum import Spectrum
 
 # The variance of the latent noise that each link implies.
@@ -90,13 +91,13 @@ class _Laplace:
 class BinaryResponse:
     is_exact = False
 
-    def __init__(self, kinship: np.ndarray, task: Task) -> None:
+    def __init__(self, kinship: Kinship, task: Task) -> None:
         self._kinship, self._task = kinship, task
         self.noise_variance = LATENT_VARIANCES[task.loss.link]
 
     def linearized(self, g: float, terms: np.ndarray, precisions: np.ndarray) -> Spectrum:
         laplace, data = (
-            _Laplace(self._kinship, self._task, terms, precisions),
+            _Laplace(self._kinship.matrix, self._task, terms, precisions),
             self._task.observations,
         )
         point, _ = laplace.mode(g, laplace.start())
@@ -107,7 +108,7 @@ class BinaryResponse:
     def evidences(
         self, grid: np.ndarray, terms: np.ndarray, precisions: np.ndarray
     ) -> Iterator[float]:
-        laplace = _Laplace(self._kinship, self._task, terms, precisions)
+        laplace = _Laplace(self._kinship.matrix, self._task, terms, precisions)
         point, previous = laplace.start(), 0.0
         for g in grid:
             # Each g starts from the linear predictor at which the one before ended.

@@ -100,5 +100,5 @@ def solve_with_background(features: Features, job: Job, run: Run) -> Solution:
     # The last digits of a threaded BLAS depend on its number of threads.
     with _thread_pools().limit(limits=1, user_api="blas"):
         kinship = Kinship.of(features, task, run.threads)
-        survey = Survey(features, task, response_type(kinship.matrix, task), plain, run)
+        survey = Survey(features, task, response_type(kinship, task), plain, run)
         return _average(features, job, kinship, survey, run)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from .._task import Task
+from ._kinship import Kinship
 from ._spectrum import Spectrum
 
 
@@ -12,7 +13,7 @@ class GaussianResponse:
     is_exact = True
     noise_variance = 1.0
 
-    def __init__(self, kinship: np.ndarray, task: Task) -> None:
+    def __init__(self, kinship: Kinship, task: Task) -> None:
         self._spectrum = Spectrum.of(kinship, task, task.observations.weights)
 
     def linearized(self, g: float, terms: np.ndarray, precisions: np.ndarray) -> Spectrum:

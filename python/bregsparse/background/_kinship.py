@@ -14,6 +14,10 @@ from ._effects import column_blocks
 _TILE = 768
 # A narrower block would spend its time on reading and writing K.
 _LEAST_WIDTH = 512
+# Single precision halves the time of K and its eigenvectors, which matters from this n²p on.
+_LEAST_SINGLE_WORK = 4e8
+# Its error in an eigenvalue grows with the total weight, and must stay far below 1/g.
+_MAX_SINGLE_WEIGHT = 10_000
 
 
 def _rows_in_use(features: Features, task: Task, columns: np.ndarray) -> np.ndarray:
@@ -47,11 +51,15 @@ class Kinship:
     matrix: np.ndarray
     centres: np.ndarray
     factors: np.ndarray
+    # Of the arithmetic that costs n²p or n³. Its results are held in double precision.
+    dtype: type
 
     @classmethod
     def of(cls, features: Features, task: Task, threads: int) -> "Kinship":
         n, p = len(task.rows), features.shape[1]
         matrix, centres, factors = np.zeros((n, n)), np.empty(p), np.empty(p)
+        is_light = task.observations.weights.sum() <= _MAX_SINGLE_WEIGHT
+        dtype = np.float32 if is_light and n * n * p >= _LEAST_SINGLE_WORK else np.float64
         bands = [slice(first, first + _TILE) for first in range(0, n, _TILE)]
         tiles = [(rows, others) for i, rows in enumerate(bands) for others in bands[: i + 1]]
 
@@ -63,11 +71,11 @@ class Kinship:
             for block in column_blocks(features.shape[0], p, _LEAST_WIDTH):
                 columns = np.arange(block.start, block.stop)
                 values, centres[block], factors[block] = standardized(features, task, columns)
-                list(spread(partial(add, values), tiles))
+                list(spread(partial(add, values.astype(dtype, copy=False)), tiles))
         for rows, others in tiles:
             matrix[others, rows] = matrix[rows, others].T
         matrix /= max(int(np.count_nonzero(factors)), 1)
-        return cls(matrix, centres, factors)
+        return cls(matrix, centres, factors, dtype)
 
     def effects(self, features: Features, task: Task, dual: np.ndarray) -> np.ndarray:
         """The coefficients of the centred columns, in the units of X, that fit K @ dual."""

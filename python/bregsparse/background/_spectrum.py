@@ -7,6 +7,7 @@ from scipy import linalg
 
 from .._target import whitened
 from .._task import Task
+from ._kinship import Kinship
 
 
 @dataclass(frozen=True)
@@ -17,14 +18,16 @@ class Spectrum:
     roots: np.ndarray
     values: np.ndarray
     vectors: np.ndarray
+    dtype: type
 
     @classmethod
-    def of(cls, kinship: np.ndarray, task: Task, precisions: np.ndarray) -> "Spectrum":
+    def of(cls, kinship: Kinship, task: Task, precisions: np.ndarray) -> "Spectrum":
         roots = np.sqrt(precisions)
-        scaled = kinship * roots
+        scaled = np.multiply(kinship.matrix, roots, dtype=kinship.dtype)
         scaled *= roots[:, None]
         values, vectors = linalg.eigh(scaled.T, overwrite_a=True, check_finite=False, driver="evd")
-        return cls(task, roots, np.maximum(values, 0), vectors)
+        values, vectors = np.maximum(values, 0, dtype=float), vectors.astype(float, copy=False)
+        return cls(task, roots, values, vectors, kinship.dtype)
 
     def rotate(self, columns: np.ndarray) -> np.ndarray:
         """Into the basis where the errors are independent, with variances 1 + g·values."""
@@ -36,8 +39,8 @@ class Spectrum:
     def whitened_task(self, g: float) -> Task:
         """By the symmetric root, under which each row stays nearest to its own sample: the guard
         permutes rows, and neither their order nor weights in place of repeats may matter."""
-        half = self.vectors * (1 + g * self.values) ** -0.25
-        whitener = half @ half.T
+        half = np.multiply(self.vectors, (1 + g * self.values) ** -0.25, dtype=self.dtype)
+        whitener = (half @ half.T).astype(float, copy=False)
         whitener *= self.roots
         whitener /= np.sqrt(self.task.observations.weights)[:, None]
         return whitened(self.task, whitener)
