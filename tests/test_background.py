@@ -59,6 +59,41 @@ def test_share_and_predictions_match_quadrature_over_the_mixed_model():
     assert model.predict(X, covariates=covariate[:, None]) == pytest.approx(expected, abs=0.03)
 
 
+def test_one_search_serves_unrelated_samples_however_vague_the_share():
+    X, y, _ = trait(300, 5000, large=0)
+    model = BregmanRegressor(background=True, max_features=0, posterior=False).fit(X, y)
+
+    K, shares = standardised(X) @ standardised(X).T / 5000, np.linspace(0.01, 0.99, 50)
+    fits = [restricted_likelihood(K, np.ones((300, 1)), y, h / (1 - h)) for h in shares]
+    weights = special.softmax([evidence for evidence, _ in fits])
+    assert weights.max() < 0.05
+    expected = weights @ [fitted for _, fitted in fits]
+    assert np.std(model.predict(X) - expected) < 0.12 * expected.std()
+    plain = BregmanRegressor(max_features=0, posterior=False).fit(X, y)
+    assert model.n_passes_ == 2 * plain.n_passes_ + 2
+
+
+@KINDS
+def test_single_precision_agrees_with_double_in_any_units_and_storage(kind, monkeypatch):
+    X, y, _ = trait(400, 2600, tiny=3, kind=kind)
+    rescaled = (X + 1e4) * np.geomspace(1e-60, 1e60, 2600)
+    stored = (np.asfortranarray(X), X.astype(np.uint8), sparse.csc_array(X), rescaled)
+    singles = [linear(kind(background=True).fit(other, y), other) for other in stored]
+    monkeypatch.setattr("bregsparse.background._kinship._LEAST_SINGLE_WORK", np.inf)
+    double = linear(kind(background=True).fit(X, y), X)
+    for single in singles:
+        assert 0 < np.abs(single - double).max() < 1e-4
+
+
+@pytest.mark.filterwarnings("ignore:sample weights are frequencies")
+def test_heavy_weights_keep_double_precision(monkeypatch):
+    X, y, _ = trait(200, 20)
+    model, weights = BregmanRegressor(background=True), np.full(200, 1e4)
+    expected = model.fit(X, y, weights).predict(X)
+    monkeypatch.setattr("bregsparse.background._kinship._LEAST_SINGLE_WORK", 0)
+    assert np.array_equal(model.fit(X, y, weights).predict(X), expected)
+
+
 def test_inclusion_probabilities_match_enumeration_over_supports_and_g():
     X, y, _ = trait(120, 4, large=0.6, tiny=0.15, seed=2)
     model = BregmanRegressor(background=True, lam=0.5, dispersion=1.0, calibrate=False).fit(X, y)

@@ -36,6 +36,13 @@ class Spectrum:
     def log_determinant(self, g: float) -> float:
         return float(np.log1p(g * self.values).sum())
 
+    def distortions(self, g: float, others: np.ndarray) -> np.ndarray:
+        """From g to each other g: the root mean square change in the errors' log variance, in the
+        directions of X's columns, beyond the change that all directions share."""
+        changes = np.log1p(np.outer(others, self.values)) - np.log1p(g * self.values)
+        changes -= changes.mean(axis=1, keepdims=True)
+        return np.sqrt(changes**2 @ self.values / (self.values.sum() or 1))
+
     def whitened_task(self, g: float) -> Task:
         """By the symmetric root, under which each row stays nearest to its own sample: the guard
         permutes rows, and neither their order nor weights in place of repeats may matter."""

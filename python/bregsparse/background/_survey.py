@@ -19,6 +19,9 @@ _MAX_LINEARIZATIONS = 3
 # A search stands for the g within this distance in log g, if its own score is near the best there.
 _REACH = 1.0
 _NEAR = 1.0
+# One at the peak also stands for the g that distort the errors less than this: among unrelated
+# samples K is nearly I, so g is vague but hardly changes the search.
+_ALIKE = 0.15
 # The searches go on until less of the posterior than this is out of their reach.
 _UNREACHED = 0.15
 
@@ -127,6 +130,9 @@ class Survey:
             is_close = _distances(station.index) <= _REACH
             if posterior[station.index] > posterior[is_close].max() - _NEAR:
                 unreached[is_close] = 0.0
+            is_peak = posterior[station.index] == posterior[1:].max()
+            if is_peak and self.response.is_exact and station.spectrum is not None:
+                unreached[station.spectrum.distortions(station.g, _grid.ODDS) < _ALIKE] = 0.0
         return int(unreached.argmax()) if unreached.sum() > _UNREACHED else None
 
     def _visit(self, index: int) -> Station:
