@@ -85,7 +85,8 @@ impl Conditional for Exact<'_> {
         let mut beta = current;
         for _ in 0..200 {
             let slope = dot(self.columns[j], &self.expansion.residual[0]) - precision * beta;
-            let mut step = slope / (self.expansion.curvature_along(self.columns[j]) + precision);
+            let curvature = self.expansion.curvatures_along(&[self.columns[j]])[0];
+            let mut step = slope / (curvature + precision);
             loop {
                 if step.abs() <= 1e-13 * beta.abs() || !step.is_normal() {
                     return Ok(beta);

@@ -1,10 +1,10 @@
 //! Cox's partial likelihood with Efron's rule for ties. It is no Bregman divergence, but it gives
 //! the solver the same things: a loss, its gradient and its curvature in η.
 
-use super::{Coupling, Divergence, Expansion, Response};
+use super::{Coupling, Divergence, Expansion, Response, SampleCoupling};
 use crate::elementary::exp;
 use crate::error::Result;
-use crate::kernels::{Columns, map_rows, sum_of};
+use crate::kernels::{Columns, map_rows, product, quartet, sum_of, vectorized};
 
 /// Efron's rule takes a step for each tied event; beyond this many the steps grow instead.
 const MAX_STEPS: usize = 10_000;
@@ -71,6 +71,76 @@ fn find_ties(times: &[f64], events: &[f64], eta: &[f64]) -> (Vec<Tie>, Vec<f64>)
     (ties, units)
 }
 
+/// What the samples of each risk set share of the curvature.
+struct RiskSets {
+    ties: Vec<Tie>,
+    risk: Vec<f64>,
+    events: Vec<f64>,
+    /// The risk of the samples that had an event, and zero for the others.
+    leaving: Vec<f64>,
+}
+
+impl RiskSets {
+    /// Visits each tie with the columns' risk-weighted sums over its risk set and over its events.
+    #[inline(always)]
+    fn for_each_tie<const K: usize>(
+        &self,
+        columns: [&[f64]; K],
+        mut visit: impl FnMut(&Tie, [f64; K], [f64; K]),
+    ) {
+        let mut at_risk = [0.0; K];
+        for tie in &self.ties {
+            let (mut joining, mut leaving) = ([0.0; K], [0.0; K]);
+            for i in tie.joined..tie.end {
+                let own = if i >= tie.start { self.leaving[i] } else { 0.0 };
+                for k in 0..K {
+                    joining[k] += self.risk[i] * columns[k][i];
+                    leaving[k] += own * columns[k][i];
+                }
+            }
+            (0..K).for_each(|k| at_risk[k] = at_risk[k] * tie.rescale + joining[k]);
+            visit(tie, at_risk, leaving);
+        }
+    }
+}
+
+impl SampleCoupling for RiskSets {
+    fn multiply(&self, x: &[f64]) -> Vec<f64> {
+        let mut terms = Vec::with_capacity(self.ties.len());
+        self.for_each_tie([x], |tie, [at_risk], [leaving]| {
+            let [a, b, c] = tie.second;
+            terms.push([a * at_risk - b * leaving, b * at_risk - c * leaving]);
+        });
+        spread(&self.ties, &terms, &self.risk, &self.events)
+    }
+
+    fn squares(&self, columns: &[&[f64]]) -> Vec<f64> {
+        let of_four = |columns: &[&[f64]]| {
+            let mut sums = [0.0; 4];
+            vectorized(
+                #[inline(always)]
+                || {
+                    let four = quartet(columns, 0, self.risk.len());
+                    self.for_each_tie(
+                        four,
+                        #[inline(always)]
+                        |tie, at_risk, leaving| {
+                            let [a, b, c] = tie.second;
+                            for k in 0..4 {
+                                let (s, l) = (at_risk[k], leaving[k]);
+                                sums[k] += s * (a * s - 2.0 * b * l) + c * l * l;
+                            }
+                        },
+                    );
+                },
+            );
+            sums
+        };
+        let squares = columns.chunks(4).flat_map(of_four);
+        squares.take(columns.len()).collect()
+    }
+}
+
 impl Divergence for Cox {
     fn expand(&self, response: &Response, eta: &Columns, _shape: f64) -> Result<Option<Expansion>> {
         let (events, frequencies) = (&response.y[1], &response.weights);
@@ -111,34 +181,17 @@ impl Divergence for Cox {
         let hazards: Vec<[f64; 2]> = ties.iter().map(|tie| tie.first).collect();
         let weights = spread(&ties, &hazards, &risk, events);
         let residual = map_rows([events, frequencies, &weights], |[e, w, mean]| e * w - mean);
-        let (events, diagonal) = (events.clone(), weights.clone());
-        let multiply = move |x: &[f64]| {
-            let mut at_risk = 0.0;
-            let term = |tie: &Tie| {
-                let (mut joining, mut leaving) = (0.0, 0.0);
-                for i in tie.joined..tie.end {
-                    joining += risk[i] * x[i];
-                    leaving += if i >= tie.start {
-                        events[i] * risk[i] * x[i]
-                    } else {
-                        0.0
-                    };
-                }
-                at_risk = at_risk * tie.rescale + joining;
-                let [a, b, c] = tie.second;
-                [a * at_risk - b * leaving, b * at_risk - c * leaving]
-            };
-            let terms: Vec<[f64; 2]> = ties.iter().map(term).collect();
-            let shared = spread(&ties, &terms, &risk, &events);
-            map_rows([&diagonal, x, &shared], |[diagonal, x, shared]| {
-                diagonal * x - shared
-            })
+        let risk_sets = RiskSets {
+            leaving: product(events, &risk),
+            events: events.clone(),
+            ties,
+            risk,
         };
         Ok(Some(Expansion {
             loss,
             residual: vec![residual],
             weights,
-            coupling: Coupling::Samples(Box::new(multiply)),
+            coupling: Coupling::Samples(Box::new(risk_sets)),
             shape: 0.0,
         }))
     }

@@ -20,7 +20,9 @@ pub use negative_binomial::ProfiledNegativeBinomial;
 pub use separable::{Generator, Separable, Terms};
 
 use crate::error::{Error, Result};
-use crate::kernels::{Columns, cross, product, slices, sum_of, weighted_gram};
+use crate::kernels::{
+    Columns, add_scaled, cross, map_rows, product, slices, sum_of, weighted_gram, weighted_squares,
+};
 
 /// The built-in convex functions ψ, by name.
 pub fn generator(name: &str, parameter: f64) -> Result<Box<dyn Generator>> {
@@ -96,13 +98,19 @@ pub struct Expansion {
     pub shape: f64,
 }
 
-pub type Operator = Box<dyn Fn(&[f64]) -> Vec<f64> + Send + Sync>;
+/// A matrix C that couples the samples, and is too large to write out.
+pub trait SampleCoupling: Send + Sync {
+    fn multiply(&self, x: &[f64]) -> Vec<f64>;
+
+    /// xᵀCx for each column.
+    fn squares(&self, columns: &[&[f64]]) -> Vec<f64>;
+}
 
 /// What the curvature holds besides [`Expansion::weights`].
 pub enum Coupling {
     None,
-    /// Samples are coupled; this multiplies a vector by the whole curvature matrix.
-    Samples(Operator),
+    /// Samples are coupled: the curvature is the weights less this.
+    Samples(Box<dyn SampleCoupling>),
     /// Linear predictors are coupled within each sample.
     Outputs(OutputCoupling),
 }
@@ -118,17 +126,22 @@ impl Expansion {
     /// Multiplies by the curvature, or by its summary where outputs are coupled.
     pub fn weigh(&self, x: &[f64]) -> Vec<f64> {
         match &self.coupling {
-            Coupling::Samples(multiply) => multiply(x),
+            Coupling::Samples(shared) => {
+                map_rows([x, &self.weights, &shared.multiply(x)], |[x, w, c]| {
+                    x * w - c
+                })
+            }
             _ => product(x, &self.weights),
         }
     }
 
-    /// xᵀ `weigh(x)`
-    pub fn curvature_along(&self, x: &[f64]) -> f64 {
-        match &self.coupling {
-            Coupling::Samples(multiply) => crate::kernels::dot(x, &multiply(x)),
-            _ => sum_of([x, &self.weights], |[x, w]| x * x * w),
+    /// xᵀ `weigh(x)` for each column.
+    pub fn curvatures_along(&self, columns: &[&[f64]]) -> Vec<f64> {
+        let mut curvatures = weighted_squares(columns, &self.weights);
+        if let Coupling::Samples(shared) = &self.coupling {
+            add_scaled(&mut curvatures, -1.0, &shared.squares(columns));
         }
+        curvatures
     }
 
     /// How many rows of the Hessian a column takes. Uncoupled outputs share one.
@@ -142,9 +155,9 @@ impl Expansion {
     /// The flat Hessian of the loss in the coefficients of these columns.
     pub fn hessian(&self, columns: &[&[f64]]) -> Vec<f64> {
         match &self.coupling {
-            Coupling::None => weighted_gram(columns, &self.weights).concat(),
-            Coupling::Samples(multiply) => {
-                let weighed: Columns = columns.iter().map(|x| multiply(x)).collect();
+            Coupling::None => weighted_gram(columns, &self.weights),
+            Coupling::Samples(_) => {
+                let weighed: Columns = columns.iter().map(|x| self.weigh(x)).collect();
                 cross(columns, &slices(&weighed)).concat()
             }
             Coupling::Outputs(coupling) => {
@@ -153,7 +166,8 @@ impl Expansion {
                 let mut hessian = vec![0.0; size * size];
                 let pairs = (0..m).flat_map(|a| (0..=a).map(move |b| (a, b)));
                 for ((a, b), weights) in pairs.zip(&coupling.pairs) {
-                    for (i, column) in weighted_gram(columns, weights).iter().enumerate() {
+                    let gram = weighted_gram(columns, weights);
+                    for (i, column) in gram.chunks(columns.len().max(1)).enumerate() {
                         for (j, &value) in column.iter().enumerate() {
                             hessian[(i * m + a) * size + j * m + b] = value;
                             hessian[(i * m + b) * size + j * m + a] = value;

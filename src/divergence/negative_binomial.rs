@@ -17,12 +17,12 @@ impl Generator for NegativeBinomial {
     fn terms(&self, y: &[f64], mean: &[f64]) -> Result<Terms> {
         let theta = self.theta;
 
-        let curvature = |mean: f64| (1.0 / (mean + mean * mean / theta)).copysign(mean);
+        let curvature = move |mean: f64| (1.0 / (mean + mean * mean / theta)).copysign(mean);
         Terms::from_fn(
             y,
             mean,
             #[inline(always)]
-            |y, mean| {
+            move |y, mean| {
                 // Two non-negative parts, so that nothing cancels however large y or θ is.
                 let ratio = (y + theta) / (mean + theta);
                 kullback_leibler(y, mean * ratio) + kullback_leibler(theta, theta * ratio)
@@ -65,12 +65,12 @@ fn stirling_error(x: f64) -> [f64; 3] {
 /// The loss less Poisson's, and its first two derivatives in log θ.
 fn excess_loss(response: &Response, mean: &[f64], theta: f64) -> [f64; 3] {
     let y = &response.y[0][..];
-    let gaps = map_rows([y, mean], |[y, mean]| (y - mean) / (mean + theta));
+    let gaps = map_rows([y, mean], move |[y, mean]| (y - mean) / (mean + theta));
     // log(1 + gap) − gap
     let bends = map_rows(
         [y, mean, &gaps],
         #[inline(always)]
-        |[y, mean, gap]| {
+        move |[y, mean, gap]| {
             let series = gap * gap * (-0.5 + gap * (1.0 / 3.0 - gap * (0.25 - 0.2 * gap)));
             let direct = ln((y + theta) / (mean + theta)) - gap;
             if gap.abs() < 1e-3 { series } else { direct }
@@ -166,7 +166,7 @@ impl Divergence for ProfiledNegativeBinomial {
             poisson + excess
         };
         let curvature = match shape > 0.0 {
-            true => map_rows([&mean], |[mean]| 1.0 / (mean + shape * mean * mean)),
+            true => map_rows([&mean], move |[mean]| 1.0 / (mean + shape * mean * mean)),
             false => curvature,
         };
         let expansion = |(residual, weights)| Expansion {

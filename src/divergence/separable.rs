@@ -26,16 +26,16 @@ impl Terms {
     pub fn from_fn(
         y: &[f64],
         mean: &[f64],
-        divergence: impl Fn(f64, f64) -> f64,
-        curvature: impl Fn(f64) -> f64,
+        divergence: impl Fn(f64, f64) -> f64 + Copy,
+        curvature: impl Fn(f64) -> f64 + Copy,
     ) -> Result<Self> {
         Ok(Self {
             divergence: map_rows(
                 [y, mean],
                 #[inline(always)]
-                |[y, mean]| divergence(y, mean),
+                move |[y, mean]| divergence(y, mean),
             ),
-            curvature: map_rows([mean], |[mean]| curvature(mean)),
+            curvature: map_rows([mean], move |[mean]| curvature(mean)),
         })
     }
 }

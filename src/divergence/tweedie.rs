@@ -16,12 +16,12 @@ impl Generator for Tweedie {
         let powers = map_rows(
             [mean],
             #[inline(always)]
-            |[mean]| exp(one * ln(mean)),
+            move |[mean]| exp(one * ln(mean)),
         );
         let divergence = map_rows(
             [y, mean, &powers],
             #[inline(always)]
-            |[y, mean, power]| exp(two * ln(y)) / (one * two) + power * (mean / two - y / one),
+            move |[y, mean, power]| exp(two * ln(y)) / (one * two) + power * (mean / two - y / one),
         );
         let curvature = map_rows([&powers, mean], |[power, mean]| power / mean);
         Ok(Terms {

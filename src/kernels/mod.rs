@@ -1,10 +1,14 @@
 //! SIMD loops, dispatched at run time.
 
+mod combinations;
 mod products;
 mod rows;
 
-pub use products::{add_combination, add_cross, cross, first_sums, quartet, weighted_gram};
-pub use rows::{add_scaled, dot, map_rows, product, sum_of, sums_of, total, vectorized};
+pub use combinations::add_combination;
+pub use products::{add_cross, cross, first_sums, quartet, weighted_gram, weighted_squares};
+pub use rows::{
+    add_scaled, dot, for_each_above, map_rows, product, sum_of, sums_of, total, vectorized,
+};
 
 /// A matrix as its columns.
 pub type Columns = Vec<Vec<f64>>;
@@ -40,13 +44,19 @@ mod tests {
             let right = random_columns(n, 1 + n % 7, 2);
             let products = cross(&slices(&left), &slices(&right));
             let gram = weighted_gram(&slices(&left), &right[0]);
+            let squares = weighted_squares(&slices(&left), &right[0]);
             for (l, x) in left.iter().enumerate() {
+                assert_close(squares[l], gram[l * (left.len() + 1)], 1e-11);
                 for (r, y) in right.iter().enumerate() {
                     assert_close(products[r][l], scalar_dot(x, y), 1e-11);
                     assert_close(dot(x, y), scalar_dot(x, y), 1e-11);
                 }
                 for (j, y) in left.iter().enumerate() {
-                    assert_close(gram[l][j], scalar_dot(&product(x, y), &right[0]), 1e-11);
+                    assert_close(
+                        gram[l * left.len() + j],
+                        scalar_dot(&product(x, y), &right[0]),
+                        1e-11,
+                    );
                 }
             }
         }

@@ -3,13 +3,15 @@
 //! A matrix library would want them packed into one block first, which costs as much as the
 //! product itself when the other side is a few vectors.
 
+use std::ops::Range;
+
 use pulp::{Arch, Simd, WithSimd};
 
-use super::{Columns, LEAST_THREADED_SIZE, vectorized, zeros};
+use super::{Columns, LEAST_THREADED_SIZE, zeros};
 use crate::control::{parallel_map, threads};
 
 /// Four columns of this many rows stay in the first-level cache while vectors stream by.
-const CACHED_ROWS: usize = 512;
+pub(super) const CACHED_ROWS: usize = 512;
 
 /// Up to four columns; the last stands in for any that are missing.
 #[inline(always)]
@@ -52,11 +54,14 @@ pub fn first_sums(
                 }
             }
             let mut totals = [[0.0; 3]; 4];
-            for (l, totals) in totals.iter_mut().enumerate() {
-                for (total, sum) in totals.iter_mut().zip(sums[l]) {
-                    *total = simd.reduce_sum_f64s(sum);
+            for k in 0..3 {
+                let column = [sums[0][k], sums[1][k], sums[2][k], sums[3][k]];
+                for (totals, total) in totals.iter_mut().zip(lane_totals(simd, column)) {
+                    totals[k] = total;
                 }
-                for i in ws.len() * S::F64_LANES..weights.len() {
+            }
+            for i in ws.len() * S::F64_LANES..weights.len() {
+                for (l, totals) in totals.iter_mut().enumerate() {
                     let centred = four[l][i] - shifts[l];
                     totals[0] += weights[i] * centred;
                     totals[1] += weights[i] * centred * centred;
@@ -94,7 +99,10 @@ fn prefetch_next(four: [&[f64]; 4], row: usize) {
 
 /// The first `steps` SIMD vectors of each column.
 #[inline(always)]
-fn heads<S: Simd, const K: usize>(columns: [&[f64]; K], steps: usize) -> [&[S::f64s]; K] {
+pub(super) fn heads<S: Simd, const K: usize>(
+    columns: [&[f64]; K],
+    steps: usize,
+) -> [&[S::f64s]; K] {
     let mut heads: [&[S::f64s]; K] = [&[]; K];
     for (head, column) in heads.iter_mut().zip(columns) {
         *head = &S::as_simd_f64s(column).0[..steps];
@@ -102,42 +110,105 @@ fn heads<S: Simd, const K: usize>(columns: [&[f64]; K], steps: usize) -> [&[S::f
     heads
 }
 
+/// The last few rows of each column, from `start` on, padded with zeros.
 #[inline(always)]
-fn dot_tile<S: Simd, const R: usize, const PREFETCH: bool>(
+fn tails<S: Simd, const K: usize>(simd: S, columns: [&[f64]; K], start: usize) -> [S::f64s; K] {
+    let mut tails = [simd.splat_f64s(0.0); K];
+    for (tail, column) in tails.iter_mut().zip(columns) {
+        *tail = simd.partial_load_f64s(&column[start..]);
+    }
+    tails
+}
+
+/// The sum of each vector's lanes. On short columns this is as dear as the products themselves,
+/// unless all four are summed at once.
+#[inline(always)]
+fn lane_totals<S: Simd>(simd: S, sums: [S::f64s; 4]) -> [f64; 4] {
+    let mut totals = [0.0; 4];
+    if S::F64_LANES == 4 {
+        let [a, b, c, d] = simd.deinterleave_shfl_f64s(sums);
+        S::as_mut_simd_f64s(&mut totals).0[0] =
+            simd.add_f64s(simd.add_f64s(a, c), simd.add_f64s(b, d));
+    } else {
+        for (total, sum) in totals.iter_mut().zip(sums) {
+            *total = simd.reduce_sum_f64s(sum);
+        }
+    }
+    totals
+}
+
+/// What a tile does with its left columns.
+const PLAIN: u8 = 0;
+const PREFETCHED: u8 = 1;
+const SQUARED: u8 = 2;
+
+/// The product of each of `right` with each of `left`.
+#[inline(always)]
+fn dot_tile<S: Simd, const R: usize, const LEFT: u8>(
     simd: S,
     left: [&[f64]; 4],
     right: [&[f64]; R],
-    out: &mut [Vec<f64>],
-    at: std::ops::Range<usize>,
-) {
-    let n = left[0].len();
-    let steps = n / S::F64_LANES;
+) -> [[f64; 4]; R] {
+    let steps = left[0].len() / S::F64_LANES;
     let (lefts, rights) = (heads::<S, 4>(left, steps), heads::<S, R>(right, steps));
     let mut sums = [[simd.splat_f64s(0.0); 4]; R];
+    macro_rules! accumulate {
+        ($left:expr, $right:expr) => {
+            for l in 0..4 {
+                let x = $left(l);
+                let x = if LEFT == SQUARED {
+                    simd.mul_f64s(x, x)
+                } else {
+                    x
+                };
+                for r in 0..R {
+                    sums[r][l] = simd.mul_add_e_f64s(x, $right(r), sums[r][l]);
+                }
+            }
+        };
+    }
+    let done = steps * S::F64_LANES;
+    if done < left[0].len() {
+        let (lefts, rights) = (
+            tails::<S, 4>(simd, left, done),
+            tails::<S, R>(simd, right, done),
+        );
+        accumulate!(|l: usize| lefts[l], |r: usize| rights[r]);
+    }
     for i in 0..steps {
-        if PREFETCH {
+        if LEFT == PREFETCHED {
             prefetch_next(left, i * S::F64_LANES);
         }
-        for (l, left) in lefts.iter().enumerate() {
-            for r in 0..R {
-                sums[r][l] = simd.mul_add_e_f64s(left[i], rights[r][i], sums[r][l]);
-            }
-        }
+        accumulate!(|l: usize| lefts[l][i], |r: usize| rights[r][i]);
     }
     let mut totals = [[0.0; 4]; R];
     for r in 0..R {
-        for l in 0..4 {
-            totals[r][l] = simd.reduce_sum_f64s(sums[r][l]);
-        }
+        totals[r] = lane_totals(simd, sums[r]);
     }
-    for r in 0..R {
-        for i in steps * S::F64_LANES..n {
-            for l in 0..4 {
-                totals[r][l] += left[l][i] * right[r][i];
-            }
-        }
-        for (out, total) in out[r][at.clone()].iter_mut().zip(totals[r]) {
-            *out += total;
+    totals
+}
+
+/// Adds the products of `left` with up to three vectors to `out`, at `at`.
+#[inline(always)]
+fn add_tile<S: Simd, const LEFT: u8>(
+    simd: S,
+    left: [&[f64]; 4],
+    right: &[&[f64]],
+    out: &mut [impl AsMut<[f64]>],
+    at: Range<usize>,
+) {
+    let mut totals = [[0.0; 4]; 3];
+    match *right {
+        [a] => [totals[0]] = dot_tile::<S, 1, PLAIN>(simd, left, [a]),
+        [a, b] => [totals[0], totals[1]] = dot_tile::<S, 2, LEFT>(simd, left, [a, b]),
+        _ => totals = dot_tile::<S, 3, LEFT>(simd, left, [right[0], right[1], right[2]]),
+    }
+    for (out, totals) in out.iter_mut().zip(totals) {
+        let out = &mut out.as_mut()[at.clone()];
+        // A whole quartet is added as one vector.
+        match out.first_chunk_mut::<4>() {
+            Some(out) => (0..4).for_each(|l| out[l] += totals[l]),
+            None => out.iter_mut().zip(totals).for_each(|(out, x)| *out += x),
         }
     }
 }
@@ -156,19 +227,16 @@ pub fn add_cross(left: &[&[f64]], right: &[&[f64]], out: &mut [Vec<f64>], offset
             let is_streaming = out.first().is_some_and(|out| out.len() >= 512);
             for start in (0..n).step_by(height) {
                 let end = n.min(start + height);
+                let right: Vec<&[f64]> = right.iter().map(|vector| &vector[start..end]).collect();
                 for (group, columns) in left.chunks(4).enumerate() {
                     let four = quartet(columns, start, end);
                     let first = offset + 4 * group;
                     let groups = right.chunks(3).zip(out.chunks_mut(3));
                     for (visit, (vectors, out)) in groups.enumerate() {
-                        let [a, b, c, _] = quartet(vectors, start, end);
                         let at = first..first + columns.len();
-                        match (vectors.len(), visit == 0 && is_streaming) {
-                            (1, _) => dot_tile::<S, 1, false>(simd, four, [a], out, at),
-                            (2, false) => dot_tile::<S, 2, false>(simd, four, [a, b], out, at),
-                            (2, true) => dot_tile::<S, 2, true>(simd, four, [a, b], out, at),
-                            (_, false) => dot_tile::<S, 3, false>(simd, four, [a, b, c], out, at),
-                            (_, true) => dot_tile::<S, 3, true>(simd, four, [a, b, c], out, at),
+                        match visit == 0 && is_streaming {
+                            true => add_tile::<S, PREFETCHED>(simd, four, vectors, out, at),
+                            false => add_tile::<S, PLAIN>(simd, four, vectors, out, at),
                         }
                     }
                 }
@@ -196,94 +264,64 @@ pub fn cross(left: &[&[f64]], right: &[&[f64]]) -> Columns {
         .collect()
 }
 
-/// `XᵀWX` for a diagonal W.
-pub fn weighted_gram(columns: &[&[f64]], weights: &[f64]) -> Columns {
-    let k = columns.len();
-    let mut gram = zeros(k, k);
-    let mut scaled: [Vec<f64>; 3] =
-        std::array::from_fn(|_| vec![0.0; CACHED_ROWS.min(weights.len())]);
-    let mut parts: Vec<&[f64]> = Vec::with_capacity(k);
-    for (chunk, weights) in weights.chunks(CACHED_ROWS).enumerate() {
-        parts.clear();
-        parts.extend(
-            columns
-                .iter()
-                .map(|column| &column[chunk * CACHED_ROWS..][..weights.len()]),
-        );
-        for first in (0..k).step_by(3) {
-            let end = k.min(first + 3);
-            vectorized(
-                #[inline(always)]
-                || {
-                    for (scaled, part) in scaled.iter_mut().zip(&parts[first..end]) {
-                        for ((scaled, x), w) in scaled.iter_mut().zip(*part).zip(weights) {
-                            *scaled = x * w;
-                        }
-                    }
-                },
-            );
-            let right = scaled.each_ref().map(|scaled| &scaled[..weights.len()]);
-            add_cross(
-                &parts[..end],
-                &right[..end - first],
-                &mut gram[first..end],
-                0,
-            );
+/// The diagonal of [`weighted_gram`].
+pub fn weighted_squares(columns: &[&[f64]], weights: &[f64]) -> Vec<f64> {
+    struct Work<'a>(&'a [&'a [f64]], &'a [f64]);
+    impl WithSimd for Work<'_> {
+        type Output = Vec<f64>;
+        #[inline(always)]
+        fn with_simd<S: Simd>(self, simd: S) -> Vec<f64> {
+            let Work(columns, weights) = self;
+            let mut out = Vec::with_capacity(columns.len() + 3);
+            for columns in columns.chunks(4) {
+                let four = quartet(columns, 0, weights.len());
+                out.extend(dot_tile::<S, 1, SQUARED>(simd, four, [weights])[0]);
+            }
+            out.truncate(columns.len());
+            out
         }
     }
-    for j in 1..k {
-        let (before, after) = gram.split_at_mut(j);
-        for (column, value) in before.iter_mut().zip(&after[0]) {
-            column[j] = *value;
-        }
-    }
-    gram
+    Arch::new().dispatch(Work(columns, weights))
 }
 
-/// `out[v] += Σ_j coefficient(j, v) columns[j]`
-pub fn add_combination(
-    columns: &[&[f64]],
-    coefficient: impl Fn(usize, usize) -> f64,
-    out: &mut [Vec<f64>],
-) {
-    struct Work<'a, F>(&'a [&'a [f64]], F, &'a mut [Vec<f64>]);
-    impl<F: Fn(usize, usize) -> f64> WithSimd for Work<'_, F> {
+/// `XᵀWX` for a diagonal W, flat.
+pub fn weighted_gram(columns: &[&[f64]], weights: &[f64]) -> Vec<f64> {
+    struct Work<'a>(&'a [&'a [f64]], &'a [f64], &'a mut [f64]);
+    impl WithSimd for Work<'_> {
         type Output = ();
         #[inline(always)]
         fn with_simd<S: Simd>(self, simd: S) {
-            let Work(columns, coefficient, out) = self;
-            let n = columns.first().map_or(0, |column| column.len());
-            let height = if out.len() > 3 { CACHED_ROWS } else { 2048 };
-            for start in (0..n).step_by(height) {
-                let end = n.min(start + height);
-                for (group, members) in columns.chunks(4).enumerate() {
-                    let four = quartet(members, start, end);
-                    for (v, out) in out.iter_mut().enumerate() {
-                        let mut factors = [0.0; 4];
-                        for (j, factor) in factors[..members.len()].iter_mut().enumerate() {
-                            *factor = coefficient(4 * group + j, v);
+            let Work(columns, weights, gram) = self;
+            let (k, height) = (columns.len(), CACHED_ROWS.min(weights.len()));
+            let mut buffer = vec![0.0; 3 * height];
+            let mut rows: Vec<&mut [f64]> = gram.chunks_mut(k.max(1)).collect();
+            for (chunk, weights) in weights.chunks(CACHED_ROWS).enumerate() {
+                let (start, end) = (chunk * CACHED_ROWS, chunk * CACHED_ROWS + weights.len());
+                for (group, out) in rows.chunks_mut(3).enumerate() {
+                    let mut scaled: [&[f64]; 3] = [&[]; 3];
+                    let parts = buffer.chunks_mut(height).zip(&columns[3 * group..]);
+                    for (scaled, (part, column)) in scaled.iter_mut().zip(parts) {
+                        for ((part, x), w) in part.iter_mut().zip(&column[start..end]).zip(weights)
+                        {
+                            *part = x * w;
                         }
-                        add_four(simd, four, factors, &mut out[start..end]);
+                        *scaled = &part[..weights.len()];
+                    }
+                    let (count, reached) = (out.len(), 3 * group + out.len());
+                    for (at, columns) in columns[..reached].chunks(4).enumerate() {
+                        let (four, at) =
+                            (quartet(columns, start, end), 4 * at..4 * at + columns.len());
+                        add_tile::<S, PLAIN>(simd, four, &scaled[..count], out, at);
                     }
                 }
             }
         }
     }
-    Arch::new().dispatch(Work(columns, coefficient, out));
-}
-
-#[inline(always)]
-fn add_four<S: Simd>(simd: S, four: [&[f64]; 4], factors: [f64; 4], out: &mut [f64]) {
-    let (head, tail) = S::as_mut_simd_f64s(out);
-    let heads = heads::<S, 4>(four, head.len());
-    for (i, out) in head.iter_mut().enumerate() {
-        for j in 0..4 {
-            *out = simd.mul_add_e_f64s(simd.splat_f64s(factors[j]), heads[j][i], *out);
-        }
+    let k = columns.len();
+    let mut gram = vec![0.0; k * k];
+    Arch::new().dispatch(Work(columns, weights, &mut gram));
+    for i in 0..k {
+        (0..i).for_each(|j| gram[j * k + i] = gram[i * k + j]);
     }
-    for (i, out) in (head.len() * S::F64_LANES..).zip(tail) {
-        for j in 0..4 {
-            *out += factors[j] * four[j][i];
-        }
-    }
+    gram
 }

@@ -61,21 +61,58 @@ pub fn sums_of<const K: usize, const R: usize>(
     sums_in_lanes::<8, K, R>(columns, terms)
 }
 
-/// A function of each row.
+/// A function of each row. One that borrows a number, where it could `move` it, stays scalar.
 #[inline(always)]
-pub fn map_rows<const K: usize>(columns: [&[f64]; K], map: impl Fn([f64; K]) -> f64) -> Vec<f64> {
+pub fn map_rows<const K: usize>(
+    columns: [&[f64]; K],
+    map: impl Fn([f64; K]) -> f64 + Copy,
+) -> Vec<f64> {
     let n = columns[0].len();
-    let mut out = vec![0.0; n];
+    let mut out = Vec::with_capacity(n);
+    let unset = &mut out.spare_capacity_mut()[..n];
     vectorized(
         #[inline(always)]
-        || {
+        move || {
+            // A copy, which the writes cannot be thought to change.
+            let map = map;
             let columns: [&[f64]; K] = std::array::from_fn(|k| &columns[k][..n]);
-            for (i, out) in out[..n].iter_mut().enumerate() {
-                *out = map(std::array::from_fn(|k| columns[k][i]));
+            for (i, out) in unset[..n].iter_mut().enumerate() {
+                out.write(map(std::array::from_fn(|k| columns[k][i])));
             }
         },
     );
+    // SAFETY: the loop wrote each of the first n values.
+    unsafe { out.set_len(n) };
     out
+}
+
+/// Visits the values above a threshold, which each visit may raise. Fast where few are above.
+#[inline(always)]
+pub fn for_each_above(
+    values: &[f64],
+    mut threshold: f64,
+    mut visit: impl FnMut(usize, f64) -> f64,
+) {
+    const RUN: usize = 16;
+    vectorized(
+        #[inline(always)]
+        || {
+            let (runs, rest) = values.as_chunks::<RUN>();
+            let mut last = [f64::NEG_INFINITY; RUN];
+            last[..rest.len()].copy_from_slice(rest);
+            for (at, run) in runs.iter().chain([&last]).enumerate() {
+                let bar = threshold;
+                if !run.iter().fold(false, |any, &x| any | (x > bar)) {
+                    continue;
+                }
+                for (i, &value) in run.iter().enumerate() {
+                    if value > threshold {
+                        threshold = visit(at * RUN + i, value);
+                    }
+                }
+            }
+        },
+    );
 }
 
 pub fn dot(a: &[f64], b: &[f64]) -> f64 {

@@ -278,8 +278,16 @@ impl Fitter {
             self.control.check()?;
             let quadratic = self.quadratic_at(point);
             let curvatures = quadratic.curvatures();
-            let (target, is_mode) = match quadratic.settle(self.prior(), self.tolerance(precision))
-            {
+            // A model that is about to be replaced, as the first one is, needs no exact solution.
+            let (outcome, is_exact) = match quadratic.refine(self.prior()) {
+                Some((coef, is_exact)) => (Outcome::Mode(coef), is_exact),
+                None if iteration == 1 => (quadratic.settle(self.prior(), 1.0), false),
+                None => (
+                    quadratic.settle(self.prior(), self.tolerance(precision)),
+                    true,
+                ),
+            };
+            let (target, is_mode) = match outcome {
                 Outcome::Mode(coef) => (coef, true),
                 Outcome::Dependent(column) => return self.redundant(column, point.support.len()),
                 Outcome::Collapse {
@@ -300,7 +308,8 @@ impl Fitter {
             previous_curvatures = curvatures;
 
             let dispersion = self.scale.dispersion(quadratic.loss, point.support.len());
-            let distance = quadratic.slope_and_bend(&target).1 / dispersion;
+            let line = quadratic.slope_and_bend(&target);
+            let distance = line.1 / dispersion;
             let has_arrived = match precision {
                 // The log determinant errs by about the square root of distance / information.
                 Precision::Search => {
@@ -313,7 +322,7 @@ impl Fitter {
             };
             previous_distance = distance;
             let shape = point.expansion.shape;
-            if is_mode && has_arrived {
+            if is_mode && has_arrived && is_exact {
                 return self.finish(&quadratic, &point.support, target, shape, true);
             }
             let limit = if precision == Precision::Full {
@@ -323,7 +332,7 @@ impl Fitter {
             };
             self.failures += usize::from(iteration > 30);
             let start = (4.0 * length).min(1.0);
-            length = self.step_toward(point, &quadratic, &target, start)?;
+            length = self.step_toward(point, &target, line, start)?;
             // Ever shorter steps mean that the mode lies on the edge of the mean's domain.
             short_steps = if length < 0.01 { short_steps + 1 } else { 0 };
             if iteration == limit || length == 0.0 || short_steps == 8 {
@@ -340,19 +349,19 @@ impl Fitter {
     fn step_toward(
         &mut self,
         point: &mut Point,
-        quadratic: &Quadratic,
         target: &[f64],
+        (slope, bend): (f64, f64),
         mut length: f64,
     ) -> Result<f64> {
-        let (slope, bend) = quadratic.slope_and_bend(target);
-        let rounding = 1e-11 * (quadratic.loss.abs() + self.null_expansion.loss.abs().min(1e3));
+        let loss = point.expansion.loss;
+        let rounding = 1e-11 * (loss.abs() + self.null_expansion.loss.abs().min(1e3));
         while length > 1e-10 {
             self.work += 250.0 * self.scale.nominal_rows * self.scale.n_outputs as f64;
             let pairs = point.coef.iter().zip(target);
             let coef: Vec<f64> = pairs
                 .map(|(from, to)| from + length * (to - from))
                 .collect();
-            let ceiling = quadratic.loss + length * (0.9 * bend - slope) + rounding;
+            let ceiling = loss + length * (0.9 * bend - slope) + rounding;
             let shape = point.expansion.shape;
             let expansion = expand(&self.model, &self.set, &point.support, &coef, shape)?;
             self.failures += usize::from(expansion.is_none() || length < 0.01);

@@ -43,8 +43,7 @@ impl Gram {
             return;
         }
         let added = set.views(known..set.len());
-        let curvatures = added.iter().map(|x| self.anchor.curvature_along(x));
-        self.diagonal.extend(curvatures);
+        self.diagonal.extend(self.anchor.curvatures_along(&added));
         let held: Vec<usize> = (0..known).filter(|&j| self.has(j)).collect();
         let tails = self.products(set, &added, &held);
         for (column, tail) in self.columns.iter_mut().flatten().zip(tails) {
@@ -74,12 +73,33 @@ impl Gram {
         missing.len()
     }
 
+    /// The whole matrix, which by symmetry costs half as much as its columns one by one.
+    pub fn prepare_all(&mut self, set: &WorkingSet) {
+        self.update(set);
+        let whole = self.anchor.hessian(&set.views(0..set.len()));
+        let columns = whole.chunks(set.len().max(1));
+        self.columns = columns
+            .map(|column| Some(Arc::new(column.to_vec())))
+            .collect();
+    }
+
     pub fn column(&self, j: usize) -> &Arc<Vec<f64>> {
         self.columns[j].as_ref().expect("the column was prepared")
     }
 
     pub fn diagonal(&self) -> &[f64] {
         &self.diagonal
+    }
+
+    /// Between the candidates whose columns are at hand and all the others; 0 if none is.
+    pub fn mean_square_correlation(&self, set: &WorkingSet) -> f64 {
+        let (mut sum, mut count) = (0.0, 0);
+        for j in (set.n_fixed..self.columns.len()).filter(|&j| self.has(j)) {
+            let squares = sum_of([self.column(j), &self.diagonal], |[x, own]| x * x / own);
+            sum += squares / self.diagonal[j] - 1.0;
+            count += self.diagonal.len() - 1;
+        }
+        sum / count.max(1) as f64
     }
 
     /// The flat block of these columns, whether they were prepared or not.

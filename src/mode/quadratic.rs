@@ -48,9 +48,14 @@ impl Quadratic {
     }
 
     /// The squared length of each member's coefficients.
-    fn squares(&self, coef: &[f64]) -> Vec<f64> {
+    fn squares<'a>(&self, coef: &'a [f64]) -> impl Iterator<Item = f64> + use<'a> {
         let rows = coef.chunks(self.scale.n_outputs).skip(self.scale.n_fixed);
-        rows.map(|row| inner(row, row)).collect()
+        rows.map(|row| inner(row, row))
+    }
+
+    /// Whether the step moves each member by less than this share of its length.
+    fn is_within(&self, step: &[f64], coef: &[f64], share: f64) -> bool {
+        (self.squares(step).zip(self.squares(coef))).all(|(a, b)| a < share * share * b)
     }
 
     /// The curvature along each member, averaged over outputs.
@@ -111,6 +116,24 @@ impl Quadratic {
         matrix
     }
 
+    /// Each member's ridge at `coef`. The prior's pull is taken off the loss's.
+    fn penalize(
+        &self,
+        coef: &[f64],
+        dispersion: f64,
+        prior: GdPrior,
+        pull: &mut [f64],
+    ) -> Vec<f64> {
+        let m = self.scale.n_outputs;
+        let rows = coef.chunks(m).zip(pull.chunks_mut(m));
+        let ridge = |(row, pull): (&[f64], &mut [f64])| {
+            let ridge = dispersion * prior.precision(inner(row, row));
+            pull.iter_mut().zip(row).for_each(|(p, x)| *p -= ridge * x);
+            ridge
+        };
+        rows.skip(self.scale.n_fixed).map(ridge).collect()
+    }
+
     /// Newton's step on the log penalty, if it is short enough to stay in ICM's basin.
     fn newton_step(
         &self,
@@ -119,10 +142,12 @@ impl Quadratic {
         ridges: &[f64],
         tau: f64,
     ) -> Option<Vec<f64>> {
+        if self.copies() > 1 {
+            return None;
+        }
         let (order, m, n_fixed) = (self.order(), self.block, self.scale.n_fixed);
-        let squares = self.squares(coef);
         let mut matrix = self.with_ridges(ridges);
-        for (j, (ridge, square)) in ridges.iter().zip(&squares).enumerate() {
+        for (j, (ridge, square)) in ridges.iter().zip(self.squares(coef)).enumerate() {
             let rows = (n_fixed + j) * m..(n_fixed + j + 1) * m;
             let factor = 2.0 * ridge / (tau * tau + square);
             for a in rows.clone() {
@@ -133,14 +158,30 @@ impl Quadratic {
         }
         let mut step = pull.to_vec();
         Cholesky::new(matrix, order).ok()?.solve(&mut step);
-        let lengths = self.squares(&step);
-        let is_short = lengths.iter().zip(&squares).all(|(a, b)| *a < 0.25 * b);
-        is_short.then_some(step)
+        self.is_within(&step, coef, 0.5).then_some(step)
+    }
+
+    /// One step toward a fixed point near the origin, and whether it is so short that the fixed
+    /// point surely exists: a member on the brink of collapse takes longer ones.
+    pub fn refine(&self, prior: GdPrior) -> Option<(Vec<f64>, bool)> {
+        if self
+            .squares(&self.origin)
+            .any(|square| square <= prior.tau.powi(2))
+        {
+            return None;
+        }
+        let mut pull = self.gradient.clone();
+        let dispersion = self.scale.dispersion(self.loss, self.size());
+        let ridges = self.penalize(&self.origin, dispersion, prior, &mut pull);
+        let mut step = self.newton_step(&self.origin, &pull, &ridges, prior.tau)?;
+        let is_exact = self.is_within(&step, &self.origin, 0.015);
+        step.iter_mut().zip(&self.origin).for_each(|(s, o)| *s += o);
+        Some((step, is_exact))
     }
 
     /// The fixed point that ICM reaches from the unpenalised fit, to within `tolerance` in χ².
     pub fn settle(&self, prior: GdPrior, tolerance: f64) -> Outcome {
-        let (order, m, n_fixed) = (self.order(), self.scale.n_outputs, self.scale.n_fixed);
+        let order = self.order();
         let mut coef = self.gradient.clone();
         match Cholesky::new(self.hessian.clone(), order) {
             Ok(factor) => factor.solve(&mut coef),
@@ -155,12 +196,7 @@ impl Quadratic {
         for _ in 0..MAX_STEPS {
             let (loss, mut pull) = self.at(&coef);
             let dispersion = self.scale.dispersion(loss, self.size());
-            let squares = self.squares(&coef);
-            let ridge = |&square: &f64| dispersion * prior.precision(square);
-            let ridges: Vec<f64> = squares.iter().map(ridge).collect();
-            for (i, pull) in pull.iter_mut().enumerate().skip(n_fixed * m) {
-                *pull -= ridges[i / m - n_fixed] * coef[i];
-            }
+            let ridges = self.penalize(&coef, dispersion, prior, &mut pull);
             let icm_step = || {
                 let mut step = pull.clone();
                 let factor = Cholesky::new(self.with_ridges(&ridges), order);
@@ -168,9 +204,11 @@ impl Quadratic {
             };
 
             // No fixed point has a ridge above the curvature, so these are well on their way.
-            let is_lost =
-                |&j: &usize| ridges[j] > 4.0 * curvatures[j] || squares[j] <= prior.tau.powi(2);
-            let members: Vec<usize> = (0..self.size()).filter(is_lost).collect();
+            let is_lost = |&(j, square): &(usize, f64)| {
+                ridges[j] > 4.0 * curvatures[j] || square <= prior.tau.powi(2)
+            };
+            let lost = self.squares(&coef).enumerate().filter(is_lost);
+            let members: Vec<usize> = lost.map(|(j, _)| j).collect();
             if !members.is_empty() {
                 let first_step = first_step.unwrap_or_else(|| {
                     let step = icm_step().unwrap_or_else(|_| vec![0.0; coef.len()]);
@@ -182,9 +220,8 @@ impl Quadratic {
                 };
             }
 
-            let newton =
-                (self.copies() == 1).then(|| self.newton_step(&coef, &pull, &ridges, prior.tau));
-            let (step, is_newton) = match newton.flatten().ok_or(()).map_err(|()| icm_step()) {
+            let newton = self.newton_step(&coef, &pull, &ridges, prior.tau);
+            let (step, is_newton) = match newton.ok_or(()).map_err(|()| icm_step()) {
                 Ok(step) => (step, true),
                 Err(Ok(step)) => (step, false),
                 Err(Err(row)) => return Outcome::Dependent(row / self.block),
@@ -211,7 +248,7 @@ impl Quadratic {
         let loss = self.at(coef).0;
         let dispersion = self.scale.dispersion(loss, self.size());
         let mut evidence = self.scale.log_likelihood(loss);
-        let mut ridges = self.squares(coef);
+        let mut ridges: Vec<f64> = self.squares(coef).collect();
         for ridge in &mut ridges {
             let precision = prior.precision(*ridge);
             evidence += 0.5 * (self.scale.n_outputs as f64 * precision.ln() - precision * *ridge);

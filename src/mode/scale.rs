@@ -1,5 +1,7 @@
 //! How a loss becomes a log likelihood.
 
+use crate::elementary::ln;
+use crate::kernels::map_rows;
 use crate::problem::{Dispersion, MAX_REPEATED_ROWS, Model};
 
 #[derive(Clone, Copy)]
@@ -33,11 +35,13 @@ impl Scale {
     }
 
     /// Half the residual degrees of freedom, over all outputs, with `size` features.
+    #[inline(always)]
     fn half_freedom(&self, size: usize) -> f64 {
         let freedom = (self.total_weight - (self.n_fixed + size) as f64).max(0.5);
         0.5 * self.tail_factor * freedom * self.n_outputs as f64
     }
 
+    #[inline(always)]
     pub fn dispersion(&self, loss: f64, size: usize) -> f64 {
         match self.dispersion {
             Dispersion::Known(dispersion) => dispersion,
@@ -55,18 +59,22 @@ impl Scale {
         }
     }
 
-    /// The evidence gained when the loss of `size` features falls, before the newcomer's cost.
-    pub fn gain(&self, loss: f64, fall: f64, size: usize) -> f64 {
+    /// The evidence gained by each fall in the loss of `size` features, before a newcomer's cost.
+    pub fn gains(&self, loss: f64, falls: &[f64], size: usize) -> Vec<f64> {
+        let half_freedom = self.half_freedom(size);
         match self.dispersion {
-            Dispersion::Known(dispersion) => fall / dispersion,
-            Dispersion::Estimated { loss_floor } => {
-                let ratio = loss.max(loss_floor) / (loss - fall).max(loss_floor);
-                self.half_freedom(size) * ratio.ln()
-            }
+            Dispersion::Known(dispersion) => map_rows([falls], move |[fall]| fall / dispersion),
+            Dispersion::Estimated { loss_floor } => map_rows(
+                [falls],
+                #[inline(always)]
+                move |[fall]| {
+                    half_freedom * ln(loss.max(loss_floor) / (loss - fall).max(loss_floor))
+                },
+            ),
         }
     }
 
-    /// The inverse of [`Self::gain`].
+    /// The inverse of [`Self::gains`].
     pub fn fall(&self, loss: f64, gain: f64, size: usize) -> f64 {
         match self.dispersion {
             Dispersion::Known(dispersion) => gain * dispersion,

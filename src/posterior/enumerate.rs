@@ -72,7 +72,7 @@ pub(super) fn best_first(
         n_pooled = explorer.fits.len();
         let mut newcomers = Vec::new();
         for slot in &node.slots {
-            for (added, weight) in odds(explorer, slot, top) {
+            for (added, weight) in odds(explorer, slot, top, top + least.ln() - 1.0) {
                 let key = slot.base_key ^ added.map_or(0, key_of_column);
                 if weight > least && !visited.contains(&key) {
                     newcomers.extend(added);

@@ -3,12 +3,12 @@
 //! A support with feature j is some base with j in one slot. So the probability of j is the
 //! expectation, over supports, of the sum over their slots of j's share of that slot.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::{Node, odds, odds_against};
-use crate::kernels::{Columns, dot, product, weighted_gram, zeros};
+use crate::kernels::{Columns, add_scaled, dot, map_rows, weighted_gram, zeros};
 use crate::mode::{Key, key_of_column};
-use crate::search::Explorer;
+use crate::search::{Explorer, Slot};
 
 /// Features less probable than this take no part in credible sets.
 const NOTABLE_PROBABILITY: f64 = 1e-3;
@@ -25,16 +25,10 @@ pub struct Inclusion {
     pub joint: Columns,
 }
 
-/// What one slot of one node gives to a column.
-struct Share {
-    node: usize,
-    slot: usize,
-    column: usize,
-    probability: f64,
-}
+/// What each slot of a node gives to some columns.
+type Shares = Vec<Vec<(usize, f64)>>;
 
-fn shares(explorer: &Explorer, nodes: &[Node]) -> Vec<Share> {
-    let visited: FxHashSet<Key> = nodes.iter().map(|node| node.fit.key).collect();
+fn shares(explorer: &Explorer, nodes: &[Node]) -> Vec<Shares> {
     // For each base, the columns that complete it to a visited support, and that one's score.
     let mut completions: FxHashMap<Key, Vec<(usize, f64)>> = FxHashMap::default();
     for Node { fit, .. } in nodes {
@@ -44,19 +38,26 @@ fn shares(explorer: &Explorer, nodes: &[Node]) -> Vec<Share> {
         }
     }
     let total_weight: f64 = nodes.iter().map(|node| node.weight).sum();
-    let mut shares = Vec::new();
-    for (n, node) in nodes.iter().enumerate() {
+    let mut is_visited = vec![false; explorer.fitter.set.len()];
+    let of_node = |node: &Node| {
         let (score, weight) = (explorer.score(&node.fit), node.weight / total_weight);
-        let mut odds_of_adding = vec![0.0; explorer.fitter.set.len()];
-        for (s, slot) in node.slots.iter().enumerate() {
-            let exact = completions.get(&slot.base_key).into_iter().flatten();
-            let exact = exact.map(|&(j, own)| (j, odds_against(own, score)));
-            let mut choices: Vec<(usize, f64)> = exact.collect();
+        let mut odds_of_adding = vec![0.0; is_visited.len()];
+        let of_slot = |slot: &Slot| {
+            let visited = completions
+                .get(&slot.base_key)
+                .map_or(&[][..], Vec::as_slice);
+            visited.iter().for_each(|&(j, _)| is_visited[j] = true);
+            let mut choices = Vec::with_capacity(visited.len() + slot.entries.len());
+            choices.extend(
+                visited
+                    .iter()
+                    .map(|&(j, own)| (j, odds_against(own, score))),
+            );
             let mut empty = 1.0;
-            for (column, odds) in odds(explorer, slot, score) {
+            odds(explorer, slot, score, f64::MIN).for_each(|(column, odds)| {
                 let Some(j) = column else {
                     empty = odds;
-                    continue;
+                    return;
                 };
                 // In so far as it could join as well as replace, it is no rival. Only a visit to
                 // its own support would give the member back what it took here.
@@ -64,20 +65,44 @@ fn shares(explorer: &Explorer, nodes: &[Node]) -> Vec<Share> {
                 if slot.member.is_none() {
                     odds_of_adding[j] = odds;
                 }
-                if !visited.contains(&(slot.base_key ^ key_of_column(j))) {
+                if !is_visited[j] {
                     choices.push((j, as_rival));
                 }
-            }
-            let total = empty + choices.iter().map(|choice| choice.1).sum::<f64>();
-            shares.extend(choices.into_iter().map(|(column, odds)| Share {
-                node: n,
-                slot: s,
-                column,
-                probability: weight * odds / total,
-            }));
+            });
+            visited.iter().for_each(|&(j, _)| is_visited[j] = false);
+            let factor = weight / (empty + choices.iter().map(|choice| choice.1).sum::<f64>());
+            choices.iter_mut().for_each(|choice| choice.1 *= factor);
+            choices
+        };
+        node.slots.iter().map(of_slot).collect()
+    };
+    nodes.iter().map(of_node).collect()
+}
+
+/// For each pair of `notable` columns, the probability that the first fills a slot beside the second.
+fn joint(n_columns: usize, notable: &[usize], nodes: &[Node], shares: &[Shares]) -> Columns {
+    let mut beside = FxHashMap::default();
+    for (node, shares) in nodes.iter().zip(shares) {
+        let mut totals = vec![0.0; n_columns];
+        shares
+            .iter()
+            .flatten()
+            .for_each(|&(j, share)| totals[j] += share);
+        for (slot, own) in node.slots.iter().zip(shares) {
+            let Some(member) = slot.member else { continue };
+            let beside = beside.entry(member).or_insert_with(|| vec![0.0; n_columns]);
+            add_scaled(beside, 1.0, &totals);
+            own.iter().for_each(|&(j, share)| beside[j] -= share);
         }
     }
-    shares
+    let mut joint = zeros(notable.len(), notable.len());
+    for (at, member) in notable.iter().enumerate() {
+        let Some(beside) = beside.get(member) else {
+            continue;
+        };
+        (joint.iter_mut().zip(notable)).for_each(|(row, &j)| row[at] = beside[j].max(0.0));
+    }
+    joint
 }
 
 fn correlations(explorer: &Explorer, columns: &[usize]) -> Columns {
@@ -85,15 +110,26 @@ fn correlations(explorer: &Explorer, columns: &[usize]) -> Columns {
     let views = explorer.fitter.set.views(columns.iter().copied());
     let total = explorer.fitter.scale.total_weight.sqrt();
     let sums: Vec<f64> = views.iter().map(|x| dot(x, weights) / total).collect();
-    let mut matrix = weighted_gram(&views, weights);
-    let inverse_norm = |j: usize| (matrix[j][j] - sums[j] * sums[j]).sqrt().recip();
+    let gram = match explorer.fitter.is_quadratic() {
+        true => explorer.fitter.gram.block(&explorer.fitter.set, columns),
+        false => weighted_gram(&views, weights),
+    };
+    let inverse_norm = |j: usize| {
+        (gram[j * (sums.len() + 1)] - sums[j] * sums[j])
+            .sqrt()
+            .recip()
+    };
     let factors: Vec<f64> = (0..columns.len()).map(inverse_norm).collect();
-    for (j, column) in matrix.iter_mut().enumerate() {
-        crate::kernels::add_scaled(column, -sums[j], &sums);
-        *column = product(column, &factors);
-        column.iter_mut().for_each(|entry| *entry *= factors[j]);
-    }
-    matrix
+    let row = |(j, row): (usize, &[f64])| {
+        let (own_sum, own_factor) = (sums[j], factors[j]);
+        map_rows([row, &sums, &factors], move |[product, sum, factor]| {
+            (product - own_sum * sum) * own_factor * factor
+        })
+    };
+    gram.chunks(sums.len().max(1))
+        .enumerate()
+        .map(row)
+        .collect()
 }
 
 impl Inclusion {
@@ -102,11 +138,14 @@ impl Inclusion {
         let mut probabilities = vec![0.0; set.len()];
         let mut largest = vec![0.0; set.len()];
         let mut likeliest_place = vec![(0, 0); set.len()];
-        for share in &shares {
-            probabilities[share.column] += share.probability;
-            if share.probability > largest[share.column] {
-                largest[share.column] = share.probability;
-                likeliest_place[share.column] = (share.node, share.slot);
+        for (node, slots) in shares.iter().enumerate() {
+            for (slot, shares) in slots.iter().enumerate() {
+                for &(j, share) in shares {
+                    probabilities[j] += share;
+                    if share > largest[j] {
+                        (largest[j], likeliest_place[j]) = (share, (node, slot));
+                    }
+                }
             }
         }
         // A node without slots could predict nothing, and speaks for itself alone.
@@ -119,20 +158,6 @@ impl Inclusion {
         notable.retain(|&j| probabilities[j] > NOTABLE_PROBABILITY);
         notable.sort_by(|&a, &b| probabilities[b].total_cmp(&probabilities[a]));
         notable.truncate(MAX_NOTABLE);
-        let mut position = vec![None; set.len()];
-        (notable.iter().enumerate()).for_each(|(at, &j)| position[j] = Some(at));
-        let mut joint = zeros(notable.len(), notable.len());
-        for share in shares.iter().filter(|share| share.probability > 1e-7) {
-            let Some(at) = position[share.column] else {
-                continue;
-            };
-            let node = &nodes[share.node];
-            let others =
-                (node.fit.support.iter()).filter(|&&j| Some(j) != node.slots[share.slot].member);
-            for other in others.filter_map(|&j| position[j]) {
-                joint[at][other] += share.probability;
-            }
-        }
         probabilities
             .iter_mut()
             .for_each(|p| *p = f64::min(*p, 1.0));
@@ -140,8 +165,8 @@ impl Inclusion {
             probabilities,
             likeliest_place,
             correlations: correlations(explorer, &notable),
+            joint: joint(set.len(), &notable, nodes, &shares),
             notable,
-            joint,
         }
     }
 }

@@ -25,6 +25,8 @@ const LEAST_MODE_SHARE: f64 = 0.01;
 
 /// Alternatives this far below the mode's score are ignored.
 const REACH: f64 = 10.0;
+/// This far below, a rough score does as well as an exact one.
+const NEGLIGIBLE: f64 = 6.0;
 /// Features this probable get an effect size, even if no visited support held them.
 const REPORTED_PROBABILITY: f64 = 0.005;
 
@@ -36,6 +38,17 @@ struct Node {
     fit: Arc<Fit>,
     slots: Vec<Slot>,
     weight: f64,
+}
+
+impl Node {
+    fn at_mode(explorer: &mut Explorer) -> Result<Self> {
+        let fit = explorer.best.clone();
+        Ok(Self {
+            slots: explorer.slots(&fit, explorer.best_score() - REACH)?,
+            fit,
+            weight: 1.0,
+        })
+    }
 }
 
 pub struct Posterior {
@@ -78,42 +91,42 @@ fn odds_against(score: f64, reference: f64) -> f64 {
     (score - reference).min(300.0).exp()
 }
 
-/// A slot's odds against the current support: of being empty, and of each entry. Exact scores
-/// replace predicted ones where they are known.
+/// A slot's odds against a score: of being empty, and of each entry predicted above `floor`.
+/// Exact scores replace predicted ones where they are known and could matter.
 fn odds<'a>(
     explorer: &'a Explorer,
     slot: &'a Slot,
-    current: f64,
+    against: f64,
+    floor: f64,
 ) -> impl Iterator<Item = (Option<usize>, f64)> + 'a {
     let emptied = slot.member.map(|_| (None, slot.base_score));
-    let entries = slot.entries.iter().map(|&(j, score)| (Some(j), score));
-    emptied
+    let entries = slot.entries.iter().filter(move |entry| entry.1 > floor);
+    let choices = emptied
         .into_iter()
-        .chain(entries)
-        .map(move |(j, predicted)| {
-            let key = slot.base_key ^ j.map_or(0, key_of_column);
-            let score = explorer.known_score(key).unwrap_or(predicted);
-            (j, odds_against(score, current))
-        })
+        .chain(entries.map(|&(j, score)| (Some(j), score)));
+    choices.map(move |(j, predicted)| {
+        let matters = j.is_none() || predicted > against - NEGLIGIBLE;
+        let known = || explorer.known_score(slot.base_key ^ j.map_or(0, key_of_column));
+        let score = matters.then(known).flatten().unwrap_or(predicted);
+        (j, odds_against(score, against))
+    })
 }
 
 impl Posterior {
     pub fn explore(explorer: &mut Explorer, seed: u64) -> Result<Self> {
         let budget = Budget::new(explorer);
-        let mode = explorer.best.clone();
         let score = explorer.best_score();
-        let slots = explorer.slots(&mode, score - REACH)?;
-        let total = |slot| 1.0 + odds(explorer, slot, score).map(|o| o.1).sum::<f64>();
-        let mode_share = slots.iter().map(total).product::<f64>().recip();
-        let root = Node {
-            fit: mode,
-            slots,
-            weight: 1.0,
+        let root = Node::at_mode(explorer)?;
+        let total = |slot| {
+            1.0 + odds(explorer, slot, score, f64::MIN)
+                .map(|o| o.1)
+                .sum::<f64>()
         };
+        let mode_share = root.slots.iter().map(total).product::<f64>().recip();
         let is_listed = mode_share > LEAST_MODE_SHARE || explorer.has_few_columns();
         let nodes = match is_listed {
             true => enumerate::best_first(explorer, root, &budget)?,
-            false => walk::gibbs(explorer, root, &budget, seed)?,
+            false => walk::gibbs(explorer, root, budget, seed)?,
         };
         let inclusion = Inclusion::new(explorer, &nodes);
 

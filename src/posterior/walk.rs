@@ -3,7 +3,7 @@
 
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Budget, Node, REACH, odds};
 use crate::error::Result;
@@ -11,6 +11,12 @@ use crate::mode::key_of;
 use crate::search::Explorer;
 
 const STEPS_PER_NODE: usize = 8;
+/// With more rows than this, a step would be spent on reading the working set.
+const LONG_COLUMNS: f64 = 200.0;
+/// The walk then keeps every column this close to the mode's score in some slot, and if those are
+/// fewer than `LEAST_KEPT`, the next best.
+const CLOSE: f64 = 4.5;
+const LEAST_KEPT: usize = 256;
 
 struct Jump {
     rate: f64,
@@ -22,7 +28,7 @@ struct Jump {
 fn jumps(explorer: &Explorer, node: &Node) -> Vec<Jump> {
     let mut jumps = Vec::new();
     for slot in &node.slots {
-        let choices: Vec<_> = odds(explorer, slot, explorer.score(&node.fit)).collect();
+        let choices: Vec<_> = odds(explorer, slot, explorer.score(&node.fit), f64::MIN).collect();
         let total = 1.0 + choices.iter().map(|choice| choice.1).sum::<f64>();
         jumps.extend(choices.into_iter().map(|(added, odds)| Jump {
             rate: odds / total,
@@ -34,12 +40,30 @@ fn jumps(explorer: &Explorer, node: &Node) -> Vec<Jump> {
     jumps
 }
 
+/// Drops the improbable columns, which buys many more steps. Gives the mode's node anew.
+fn narrow(explorer: &mut Explorer, root: &Node, budget: &mut Budget) -> Result<Node> {
+    let (before, floor) = (explorer.fitter.work, explorer.best_score() - CLOSE);
+    let entries = root.slots.iter().flat_map(|slot| &slot.entries);
+    let close: FxHashSet<usize> = entries.filter(|e| e.1 > floor).map(|e| e.0).collect();
+    explorer.keep_rivals(&root.slots, root.fit.size() + close.len().max(LEAST_KEPT))?;
+    if explorer.fitter.is_quadratic() {
+        explorer.fitter.gram.prepare_all(&explorer.fitter.set);
+    }
+    let root = Node::at_mode(explorer)?;
+    budget.work_limit += explorer.fitter.work - before;
+    Ok(root)
+}
+
 pub(super) fn gibbs(
     explorer: &mut Explorer,
     root: Node,
-    budget: &Budget,
+    mut budget: Budget,
     seed: u64,
 ) -> Result<Vec<Node>> {
+    let root = match explorer.fitter.scale.nominal_rows > LONG_COLUMNS {
+        true => narrow(explorer, &root, &mut budget)?,
+        false => root,
+    };
     let mut rng = Xoshiro256PlusPlus::seed_from_u64(seed);
     let mut index = FxHashMap::from_iter([(root.fit.key, 0)]);
     let mut nodes = vec![Node {

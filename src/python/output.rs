@@ -147,9 +147,10 @@ impl FlatPosterior {
             covariances.resize(start + fit.factor.size() * block, 0.0);
             for (i, row) in fit.factor.inverse_factor().iter().enumerate() {
                 let blocks = covariances[start..].chunks_mut(block * block);
-                for (covariance, part) in blocks.zip(row.chunks(block)) {
-                    for (at, entry) in covariance.iter_mut().enumerate() {
-                        *entry += fit.dispersion * part[at / block] * part[at % block];
+                // The row is zero beyond its diagonal.
+                for (covariance, part) in blocks.zip(row.chunks(block)).take(i / block + 1) {
+                    for (line, a) in covariance.chunks_mut(block).zip(part) {
+                        (line.iter_mut().zip(part)).for_each(|(x, b)| *x += fit.dispersion * a * b);
                     }
                 }
                 if draw_weight > 0.0 {

@@ -12,7 +12,7 @@ pub use local::LocalSource;
 
 use crate::control::Control;
 use crate::error::Result;
-use crate::kernels::{Columns, map_rows, sum_of};
+use crate::kernels::{Columns, add_scaled, for_each_above, map_rows, sum_of};
 
 /// The range of χ² statistics that counts toward [`Findings::tail`].
 pub const TAIL: Range<f64> = 4.0..12.0;
@@ -78,6 +78,12 @@ impl Shortlist {
         }
     }
 
+    pub fn highest(&self) -> f64 {
+        self.hits
+            .iter()
+            .fold(0.0, |top, hit| top.max(hit.statistic))
+    }
+
     /// Best first.
     pub fn into_sorted(mut self) -> Vec<Hit> {
         self.hits.sort_unstable_by(Self::order);
@@ -141,29 +147,33 @@ impl Findings {
         for (r, (ranking, list)) in query.rankings.iter().zip(&mut self.shortlists).enumerate() {
             let adjusted = spreads.adjusted_precisions.as_deref();
             let precisions = adjusted.filter(|_| ranking.adjusted).unwrap_or(precisions);
-            let mut statistics = vec![0.0; centres.len()];
-            for (products, &total) in products.by_ref().take(ranking.vectors.len()) {
-                statistics = map_rows(
-                    [&statistics, products, centres, precisions],
-                    |[sum, product, centre, precision]| {
-                        sum + precision * (product - centre * total).powi(2)
+            let squares = products.by_ref().take(ranking.vectors.len());
+            let squares = squares.map(|(products, &total)| {
+                map_rows(
+                    [products, centres, precisions],
+                    move |[product, centre, precision]| {
+                        precision * (product - centre * total).powi(2)
                     },
-                );
-            }
+                )
+            });
+            let statistics = squares.reduce(|mut sum, more| {
+                add_scaled(&mut sum, 1.0, &more);
+                sum
+            });
+            let statistics = statistics.unwrap_or_default();
             if r == 0 {
                 let units =
                     |x: f64| ((x.clamp(TAIL.start, TAIL.end) - TAIL.start) / TAIL_UNIT).floor();
                 self.tail_units += sum_of([&statistics], |[x]| units(x)) as u64;
             }
-            for (j, &statistic) in statistics.iter().enumerate() {
+            // A tie may still win a place, by its column's number.
+            for_each_above(&statistics, list.threshold.next_down(), |j, statistic| {
                 let feature = first + j;
-                if statistic >= list.threshold
-                    && precisions[j] > 0.0
-                    && query.known.binary_search(&feature).is_err()
-                {
+                if precisions[j] > 0.0 && query.known.binary_search(&feature).is_err() {
                     list.push(Hit { feature, statistic });
                 }
-            }
+                list.threshold.next_down()
+            });
         }
     }
 }

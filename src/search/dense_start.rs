@@ -7,7 +7,7 @@ use super::explorer::Explorer;
 use crate::divergence::pearson;
 use crate::error::Result;
 use crate::icm::{self, Conditional, GdPrior};
-use crate::kernels::{Columns, add_scaled, dot, product, weighted_gram};
+use crate::kernels::{Columns, add_scaled, dot, product, weighted_gram, weighted_squares};
 use crate::linalg::Cholesky;
 
 const RIDGE_SWEEPS: usize = 5;
@@ -51,11 +51,7 @@ impl Explorer {
             .iter()
             .map(|x| product(x, &expansion.weights))
             .collect();
-        let curvatures: Vec<f64> = columns
-            .iter()
-            .zip(&weighted)
-            .map(|(x, wx)| dot(x, wx))
-            .collect();
+        let curvatures = weighted_squares(&columns, &expansion.weights);
         let mut empty = LeastSquares {
             columns: &columns,
             weighted: &weighted,
@@ -121,10 +117,14 @@ impl Explorer {
     ) -> Vec<usize> {
         let set = &self.fitter.set;
         let gram = weighted_gram(&set.views(set.with_fixed(&members)), weights);
-        let mut rows: Vec<usize> = (0..gram.len()).collect();
+        let order = set.n_fixed + members.len();
+        let mut rows: Vec<usize> = (0..order).collect();
         let factor = loop {
             let block = rows.iter().flat_map(|&i| rows.iter().map(move |&j| (i, j)));
-            match Cholesky::new(block.map(|(i, j)| gram[i][j]).collect(), rows.len()) {
+            match Cholesky::new(
+                block.map(|(i, j)| gram[i * order + j]).collect(),
+                rows.len(),
+            ) {
                 Ok(factor) => break factor,
                 Err(row) if row < set.n_fixed => return Vec::new(),
                 Err(row) => drop((rows.remove(row), members.remove(row - set.n_fixed))),

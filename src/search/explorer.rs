@@ -32,14 +32,32 @@ impl Explorer {
         let null = fitter.null.clone();
         // The scale may have changed since the fitter was made.
         let best = Arc::new(fitter.fit(&[], &null, Precision::Search)?);
-        Ok(Self {
+        Ok(Self::starting_from(best, fitter, prior))
+    }
+
+    fn starting_from(empty: Arc<Fit>, fitter: Fitter, prior: SizePrior) -> Self {
+        Self {
             fitter,
             prior,
-            fits: vec![best.clone()],
-            outcomes: FxHashMap::from_iter([(best.key, best.clone())]),
+            fits: vec![empty.clone()],
+            outcomes: FxHashMap::from_iter([(empty.key, empty.clone())]),
             eliminated: FxHashSet::default(),
-            best,
-        })
+            best: empty,
+        }
+    }
+
+    /// Knows the empty support alone, whose score no λ changes.
+    pub fn at_lambda(&self, lambda: f64) -> Self {
+        let fitter = Fitter {
+            lambda,
+            ..self.fitter.clone()
+        };
+        Self::starting_from(self.fits[0].clone(), fitter, self.prior.clone())
+    }
+
+    /// Whether so many fits went wrong that new supports no longer get a score.
+    pub fn has_given_up(&self) -> bool {
+        self.fitter.failures > 2 * MAX_FAILURES
     }
 
     /// Forgets every score, and refits one support.
@@ -65,6 +83,7 @@ impl Explorer {
     pub fn is_saturated(&self) -> bool {
         let null = &self.fitter.null;
         !self.fitter.is_quadratic()
+            && self.fitter.scale.n_outputs == 1
             && null.loss < 100.0 * null.dispersion
             && self.best.loss < 0.25 * null.loss
     }
@@ -90,7 +109,7 @@ impl Explorer {
                 return Err(Error::OnTheEdge);
             }
             // The best is sound but all around it is trouble, so nothing new gets a score.
-            failures if failures > 2 * MAX_FAILURES => (*self.fits[0]).clone(),
+            _ if self.has_given_up() => (*self.fits[0]).clone(),
             _ => self.fitter.fit(support, near, Precision::Search)?,
         };
         let fit = match self.outcomes.get(&fit.key) {

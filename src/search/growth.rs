@@ -4,10 +4,10 @@ use rustc_hash::FxHashSet;
 
 use super::explorer::{Explorer, FEW_COLUMNS};
 use super::probes;
-use super::strategy::{Effort, search_working_set};
+use super::strategy::{Effort, MANY_SAMPLES, MAX_DENSE_SAMPLES, search_working_set};
 use crate::error::Result;
 use crate::kernels::Columns;
-use crate::mode::Fit;
+
 use crate::problem::Problem;
 use crate::scan::{Findings, Hit, Ranking, Source};
 
@@ -34,6 +34,12 @@ fn first_size(explorer: &Explorer) -> usize {
 fn equivalent(statistic: f64, m: usize) -> f64 {
     let extra = (m - 1) as f64;
     statistic + extra + (extra * statistic).sqrt()
+}
+
+fn has_plain_entrants(explorer: &Explorer, findings: &Findings) -> bool {
+    let plain = 2.0 * (findings.n_candidates as f64).ln() + 12.0;
+    explorer.fitter.scale.nominal_rows >= MANY_SAMPLES
+        && findings.shortlists[0].highest() > equivalent(plain, explorer.fitter.scale.n_outputs)
 }
 
 impl Growth {
@@ -82,9 +88,11 @@ impl Growth {
         findings: Findings,
     ) -> Result<()> {
         let (before, is_first) = (explorer.best.clone(), self.rounds == 0);
+        // What is left over can be judged only once the plain signals are in.
+        let is_early = is_first || (self.rounds == 1 && has_plain_entrants(explorer, &findings));
         let needed = match problem.screened {
             Some(_) => Effort::Thorough,
-            None if is_first => Effort::Usual,
+            None if is_early => Effort::Usual,
             None => Effort::needed(explorer, &findings),
         };
         let effort = if needed > self.wasted {
@@ -117,7 +125,7 @@ impl Growth {
         self.is_finished = problem.screened.is_some()
             || explorer.prior.max_size() == 0
             || self.ran_out_of_rounds
-            || !(is_first || has_moved);
+            || !(is_early || has_moved);
         Ok(())
     }
 
@@ -138,7 +146,10 @@ impl Growth {
             1 if scale.nominal_rows > 4000.0 => above(4.0).clamp(32, first_size),
             1 if n_candidates <= 2 * first_size => n_candidates,
             1 => first_size,
-            _ if effort > Effort::Usual && scale.nominal_rows <= 4000.0 => entrants.len(),
+            _ if effort > Effort::Usual && scale.nominal_rows < MAX_DENSE_SAMPLES => entrants.len(),
+            _ if effort > Effort::Usual && scale.nominal_rows <= 4000.0 => {
+                2 * (first_size + 3 * explorer.best.size())
+            }
             _ => {
                 let promising = above((2.0 * (n_candidates as f64).ln() - 6.0).max(7.0));
                 (promising.min(first_size + explorer.best.size())).max(above(7.0).min(24))
@@ -189,18 +200,5 @@ fn make_room(explorer: &mut Explorer, newcomers: usize) -> Result<()> {
     }
     let best = explorer.best.clone();
     let slots = explorer.slots(&best, explorer.best_score() - 12.0)?;
-    let mut rivals: Vec<(usize, f64)> = slots.into_iter().flat_map(|slot| slot.entries).collect();
-    rivals.sort_by(|a, b| b.1.total_cmp(&a.1));
-    let mut kept = best.support.clone();
-    for (rival, _) in rivals {
-        if kept.len() < room && !kept.contains(&rival) {
-            kept.push(rival);
-        }
-    }
-    explorer.fitter.retain(&kept);
-    let renumbered = Fit {
-        support: (explorer.fitter.set.candidates().take(best.size())).collect(),
-        ..(*best).clone()
-    };
-    explorer.restart(&renumbered).map(drop)
+    explorer.keep_rivals(&slots, room)
 }

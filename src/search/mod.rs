@@ -143,7 +143,7 @@ impl Search {
     fn into_path(self) -> Result<Path> {
         Ok(Path {
             n_passes: self.n_passes,
-            search_converged: !self.growth.ran_out_of_rounds,
+            search_converged: !(self.growth.ran_out_of_rounds || self.explorer.has_given_up()),
             ..Path::trace(self.explorer, self.problem.lambdas.as_deref())?
         })
     }

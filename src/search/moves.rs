@@ -5,7 +5,8 @@ use std::sync::Arc;
 use super::explorer::Explorer;
 use super::tableau::{Tableau, largest};
 use crate::error::Result;
-use crate::mode::Fit;
+use crate::kernels::sum_of;
+use crate::mode::{Fit, Fitter};
 
 /// How many predicted moves are refitted before a support counts as a local optimum.
 const MAX_TRIALS: usize = 20;
@@ -38,8 +39,8 @@ impl Explorer {
         while support.len() < end && score > self.best_score() - margin {
             self.fitter.control.check()?;
             let reductions = tableau.reductions();
-            let top = largest(&reductions, 6);
-            let Some(&j) = top.first().filter(|&&j| tableau.survives(reductions[j])) else {
+            let top = largest(&reductions, 1).pop();
+            let Some(j) = top.filter(|&j| tableau.survives(reductions[j])) else {
                 break;
             };
             evidence += tableau.gains.of(reductions[j], tableau.loss, tableau.size);
@@ -48,13 +49,8 @@ impl Explorer {
                 break;
             }
             if !self.fitter.gram.has(j) {
-                // Reading the working set costs more than a few products, so guess who is next.
-                let guesses = if self.fitter.model.n_rows() > 1000 {
-                    6
-                } else {
-                    3
-                };
-                (self.fitter.gram).prepare(&self.fitter.set, top.into_iter().take(guesses));
+                let guesses = self.next_entrants(&reductions);
+                (self.fitter.gram).prepare(&self.fitter.set, guesses.into_iter());
             }
             tableau.add(self.fitter.gram.column(j), j);
             support.push(j);
@@ -62,6 +58,26 @@ impl Explorer {
         }
         support.sort_unstable();
         Ok(support)
+    }
+
+    /// Reading the working set costs more than a few products, so this guesses who is next: the
+    /// best columns, but only one of any that are alike.
+    fn next_entrants(&self, reductions: &[f64]) -> Vec<usize> {
+        let Fitter {
+            set, scale, model, ..
+        } = &self.fitter;
+        let count = if scale.nominal_rows > 1000.0 { 6 } else { 3 };
+        let are_alike = |a: usize, b: usize| {
+            let columns = [set.column(a), set.column(b), &model.response.weights];
+            sum_of(columns, |[a, b, w]| a * b * w).abs() > 0.4 * scale.total_weight
+        };
+        let mut guesses: Vec<usize> = Vec::new();
+        for j in largest(reductions, 2 * count * count) {
+            if guesses.len() < count && !guesses.iter().any(|&guess| are_alike(guess, j)) {
+                guesses.push(j);
+            }
+        }
+        guesses
     }
 
     /// Drops the weakest members in turn, until the support is smaller than the best and scores

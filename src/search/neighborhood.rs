@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use rustc_hash::FxHashSet;
+
 use super::explorer::Explorer;
 use super::tableau::Tableau;
 use crate::error::Result;
@@ -54,6 +56,27 @@ impl Explorer {
         Ok(slots)
     }
 
+    /// Shrinks the working set to at most `room` columns: the best support, and the highest entries
+    /// in its `slots`. Forgets every score.
+    pub fn keep_rivals(&mut self, slots: &[Slot], room: usize) -> Result<()> {
+        let best = self.best.clone();
+        let mut rivals: Vec<_> = slots.iter().flat_map(|slot| &slot.entries).collect();
+        rivals.sort_by(|a, b| b.1.total_cmp(&a.1));
+        let mut seen = FxHashSet::default();
+        let columns = best
+            .support
+            .iter()
+            .chain(rivals.iter().map(|rival| &rival.0));
+        let distinct = columns.copied().filter(|&j| seen.insert(j));
+        let kept: Vec<usize> = distinct.take(room.max(best.size())).collect();
+        self.fitter.retain(&kept);
+        let renumbered = Fit {
+            support: self.fitter.set.candidates().take(best.size()).collect(),
+            ..(*best).clone()
+        };
+        self.restart(&renumbered).map(drop)
+    }
+
     /// Whether so few samples carry the curvature that the loss is far from quadratic.
     fn is_rough(&self, tableau: &Tableau) -> bool {
         tableau.expansion.as_ref().is_some_and(|expansion| {
@@ -61,8 +84,9 @@ impl Explorer {
             let total = sum_of(data, |[curvature, _]| curvature);
             let squares = sum_of(data, |[curvature, count]| curvature * curvature / count);
             let samples = total * total / squares;
+            // As of probabilities and small counts. An estimated dispersion leaves it no unit.
             let variance = total / self.fitter.scale.total_weight;
-            let is_saturating = variance < 0.26;
+            let is_saturating = variance < 0.26 && !self.fitter.scale.is_estimated();
             is_saturating && samples < 40.0 + 2.0 * (tableau.size * expansion.block()) as f64
         })
     }
@@ -85,6 +109,7 @@ impl Explorer {
             } else {
                 ROUGHNESS - 1.0
             };
+
             let mut misses = 0;
             for (j, score) in &mut entries {
                 self.fit(&fit.neighbor(None, Some(*j)), fit)?;

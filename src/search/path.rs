@@ -41,10 +41,10 @@ fn automatic_grid(explorer: &Explorer) -> Vec<f64> {
     let strongest = statistics.into_iter().fold(0.0, f64::max);
     let octaves = (strongest / (8.0 * explorer.fitter.scale.n_outputs as f64)).log2();
     let octaves = octaves.ceil().clamp(0.0, 60.0);
-    let most_steps = if explorer.fitter.is_costly(explorer.best.size()) {
-        2.0
-    } else {
+    let most_steps = if explorer.fitter.is_quadratic() {
         4.0
+    } else {
+        2.0
     };
     let stride = (octaves / most_steps).ceil().max(1.0);
     let steps =
@@ -57,9 +57,7 @@ fn is_close(anchor: &Explorer, lambda: f64) -> bool {
 }
 
 fn search_at(anchor: &Explorer, lambda: f64) -> Result<Explorer> {
-    let mut fitter = anchor.fitter.clone();
-    fitter.lambda = lambda;
-    let mut explorer = Explorer::new(fitter, anchor.prior.clone())?;
+    let mut explorer = anchor.at_lambda(lambda);
     let is_small = anchor.has_few_columns();
     // Between close λ a member's evidence changes by a few tenths at most.
     let floor = anchor.best_score() - if is_small { 3.0 } else { 1.0 };

@@ -39,12 +39,12 @@ pub fn stand_ins(fitter: &Fitter, fit: &Fit) -> Columns {
     let set = &fitter.set;
     let columns = set.views(set.with_fixed(&fit.support));
     let gram = weighted_gram(&columns, &fitter.model.response.weights);
-    let Ok(factor) = Cholesky::new(gram.concat(), columns.len()) else {
+    let Ok(factor) = Cholesky::new(gram.clone(), columns.len()) else {
         return Vec::new();
     };
     let duals = factor.inverse();
     let members = set.n_fixed..columns.len();
-    let cost = |i: usize| duals[i][i] * gram[i][i] / fitter.scale.total_weight;
+    let cost = |i: usize| duals[i][i] * gram[i * (columns.len() + 1)] / fitter.scale.total_weight;
     let total: f64 = members.clone().map(cost).sum();
     let budget = COPY_STATISTIC.recip().max(total / MAX_SHARED_VECTORS);
 

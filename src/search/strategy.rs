@@ -6,7 +6,7 @@ use super::explorer::Explorer;
 use super::probes;
 use crate::divergence::pearson;
 use crate::error::Result;
-use crate::mode::Fit;
+use crate::mode::{Fit, Fitter};
 use crate::problem::Dispersion;
 use crate::scan::Findings;
 
@@ -15,9 +15,9 @@ const NOISE_TAIL: (f64, f64) = (0.0785, 0.24);
 /// A feature that adds less than this to the score has no say in the tail factor.
 const DOUBTFUL_MARGIN: f64 = 4.0;
 /// With this many samples, greedy steps seldom go astray.
-const MANY_SAMPLES: f64 = 400.0;
+pub const MANY_SAMPLES: f64 = 400.0;
 /// Beyond this many samples a dense start costs much and finds nothing that greedy steps miss.
-const MAX_DENSE_SAMPLES: f64 = 1500.0;
+pub const MAX_DENSE_SAMPLES: f64 = 1500.0;
 
 /// How hard to search the working set.
 #[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
@@ -83,7 +83,7 @@ pub fn search_working_set(explorer: &mut Explorer, is_first: bool, effort: Effor
         climb(explorer, margin)?;
     }
     settled = Some(explorer.best.key);
-    if scale.n_outputs == 1 && scale.total_weight < MAX_DENSE_SAMPLES && !noise_shares.is_empty() {
+    if scale.n_outputs == 1 && !noise_shares.is_empty() && may_be_astray(explorer) {
         explorer.dense_starts(noise_shares)?;
     }
     let n_seeds = match is_small {
@@ -100,6 +100,27 @@ pub fn search_working_set(explorer: &mut Explorer, is_first: bool, effort: Effor
         climb(explorer, margin)?;
     }
     update_tail_factor(explorer, margin)
+}
+
+/// Whether a dense start may find what greedy steps have missed. It needs nearly all of y to be
+/// signal, which among related columns the greedy steps would have shown by now.
+fn may_be_astray(explorer: &Explorer) -> bool {
+    let Fitter {
+        scale,
+        gram,
+        set,
+        null,
+        ..
+    } = &explorer.fitter;
+    if scale.total_weight < MANY_SAMPLES {
+        return true;
+    }
+    let least = (explorer.fits.iter().map(|fit| fit.loss)).fold(f64::MAX, f64::min);
+    let gain = scale.log_likelihood(least) - scale.log_likelihood(null.loss);
+    let unexplained = (-2.0 * gain / scale.total_weight).exp();
+    // Unrelated columns would give one.
+    let relatedness = scale.total_weight * gram.mean_square_correlation(set);
+    scale.total_weight < MAX_DENSE_SAMPLES && (unexplained < 0.4 || relatedness < 5.0)
 }
 
 /// Goes forward past the best score and back again, then polishes, until nothing improves.

@@ -3,8 +3,12 @@
 use std::sync::Arc;
 
 use crate::divergence::Expansion;
+use crate::elementary::ln;
 use crate::error::Result;
-use crate::kernels::{Columns, add_combination, add_scaled, cross, slices, vectorized, zeros};
+use crate::kernels::{
+    Columns, add_combination, add_scaled, cross, for_each_above, map_rows, slices, vectorized,
+    zeros,
+};
 use crate::linalg::{Cholesky, RANK_TOLERANCE};
 use crate::mode::{Fit, Fitter, Scale};
 
@@ -22,14 +26,21 @@ pub struct Gains {
 }
 
 impl Gains {
+    #[inline(always)]
     fn fall(&self, reduction: f64, loss: f64) -> f64 {
-        match self.is_exact || !self.scale.is_estimated() {
-            true => 0.5 * reduction,
-            false => f64::min(0.5 * reduction, 0.9 * loss),
-        }
+        let is_bounded = !self.is_exact && self.scale.is_estimated();
+        f64::min(
+            0.5 * reduction,
+            if is_bounded {
+                0.9 * loss
+            } else {
+                f64::INFINITY
+            },
+        )
     }
 
     /// 8λ over χ², which is above one for a feature that would collapse alone.
+    #[inline(always)]
     fn weakness(&self, reduction: f64, loss: f64, size: usize) -> f64 {
         let dispersion = (self.scale).dispersion(loss - self.fall(reduction, loss), size + 1);
         8.0 * self.lambda * self.scale.n_outputs as f64 * dispersion / reduction
@@ -37,12 +48,28 @@ impl Gains {
 
     /// On top of `size` features that leave `loss`.
     pub fn of(&self, reduction: f64, loss: f64, size: usize) -> f64 {
-        let weakness = self.weakness(reduction, loss, size).min(1.0);
+        self.of_each(&[reduction], loss, size)[0]
+    }
+
+    fn of_each(&self, reductions: &[f64], loss: f64, size: usize) -> Vec<f64> {
+        let (own, m) = (*self, self.scale.n_outputs as f64);
         // The share of the unpenalised coefficient that ICM's fixed point gives up.
-        let shrinkage = 0.5 * weakness / (1.0 + (1.0 - weakness).sqrt());
-        let fall = self.fall(reduction, loss) * (1.0 - shrinkage * shrinkage);
-        let cost = self.scale.n_outputs as f64 * (self.lambda - 0.5 * shrinkage.ln());
-        self.scale.gain(loss, fall, size) - cost
+        let shrinkages = map_rows(
+            [reductions],
+            #[inline(always)]
+            move |[reduction]| {
+                let weakness = own.weakness(reduction, loss, size).min(1.0);
+                0.5 * weakness / (1.0 + (1.0 - weakness).sqrt())
+            },
+        );
+        let falls = map_rows([reductions, &shrinkages], move |[reduction, shrinkage]| {
+            own.fall(reduction, loss) * (1.0 - shrinkage * shrinkage)
+        });
+        map_rows(
+            [&self.scale.gains(loss, &falls, size), &shrinkages],
+            #[inline(always)]
+            move |[gain, shrinkage]| gain - m * (own.lambda - 0.5 * ln(shrinkage)),
+        )
     }
 
     /// No smaller reduction can survive and bring `gain`.
@@ -113,12 +140,16 @@ impl Tableau {
         let mut curvature = fitter.gram.diagonal().to_vec();
         let mut negligible: Vec<f64> = (curvature.iter().map(|c| RANK_TOLERANCE * c)).collect();
         members.iter().for_each(|&j| negligible[j] = f64::INFINITY);
-        for (products, loadings) in views.iter().zip(&loadings) {
-            for ((curvature, product), loading) in curvature.iter_mut().zip(*products).zip(loadings)
-            {
-                *curvature -= product * loading;
-            }
-        }
+        vectorized(
+            #[inline(always)]
+            || {
+                for (products, loadings) in views.iter().zip(&loadings) {
+                    for ((curvature, x), y) in curvature.iter_mut().zip(*products).zip(loadings) {
+                        *curvature -= x * y;
+                    }
+                }
+            },
+        );
 
         let rows = fit.coef.chunks(m);
         let (gradient, coef) = match &expansion {
@@ -163,27 +194,23 @@ impl Tableau {
     /// Each column's reduction once its gradient has moved by `link` times `pull`, and its
     /// curvature by `link`² times `bend`. That is what a member's coming or going does to it.
     fn reductions_after(&self, link: &[f64], pull: &[f64], bend: f64) -> Vec<f64> {
-        let mut out = vec![0.0; link.len()];
-        vectorized(
-            #[inline(always)]
-            || {
-                for (gradient, pull) in self.gradient.iter().zip(pull) {
-                    for ((out, gradient), link) in out.iter_mut().zip(gradient).zip(link) {
-                        *out += (gradient + link * pull).powi(2);
-                    }
-                }
-                let curvatures = self.curvature.iter().zip(&self.negligible);
-                for ((out, link), (curvature, least)) in out.iter_mut().zip(link).zip(curvatures) {
-                    let curvature = curvature + link * link * bend;
-                    *out = if curvature > *least {
-                        *out / curvature
-                    } else {
-                        0.0
-                    };
-                }
-            },
-        );
-        out
+        let moved = |output: usize| {
+            let pull = pull[output];
+            map_rows([&self.gradient[output], link], move |[g, link]| {
+                (g + link * pull).powi(2)
+            })
+        };
+        let mut squares = moved(0);
+        (1..pull.len()).for_each(|output| add_scaled(&mut squares, 1.0, &moved(output)));
+        let columns = [&squares, link, &self.curvature, &self.negligible];
+        map_rows(columns, move |[square, link, curvature, least]| {
+            let curvature = curvature + link * link * bend;
+            if curvature > least {
+                square / curvature
+            } else {
+                0.0
+            }
+        })
     }
 
     /// The reduction that each column would bring; zero for members and what they span.
@@ -199,9 +226,17 @@ impl Tableau {
         size: usize,
     ) -> Vec<(usize, f64)> {
         let threshold = self.gains.least_reduction(least, loss, size).max(0.0);
-        let passing = (reductions.into_iter().enumerate()).filter(|&(_, r)| r > threshold);
-        let gains = passing.map(|(j, reduction)| (j, self.gains.of(reduction, loss, size)));
-        gains.filter(|&(_, gain)| gain > least).collect()
+        // Without a branch, which would often be mispredicted.
+        let (mut columns, mut count) = (vec![0; reductions.len()], 0);
+        for (j, &reduction) in reductions.iter().enumerate() {
+            columns[count] = j;
+            count += usize::from(reduction > threshold);
+        }
+        let passing: Vec<f64> = columns[..count].iter().map(|&j| reductions[j]).collect();
+        let gains = self.gains.of_each(&passing, loss, size);
+        let mut entries: Vec<(usize, f64)> = columns.into_iter().zip(gains).collect();
+        entries.retain(|entry| entry.1 > least);
+        entries
     }
 
     /// The columns whose addition would gain more than `least`, with their gains.
@@ -289,15 +324,13 @@ impl Tableau {
 /// The positions of the `count` largest positive values, largest first.
 pub fn largest(values: &[f64], count: usize) -> Vec<usize> {
     let mut top: Vec<usize> = Vec::with_capacity(count + 1);
-    let mut threshold = 0.0;
-    for (j, &value) in values.iter().enumerate() {
-        if value > threshold {
-            top.insert(top.partition_point(|&l| values[l] >= value), j);
-            top.truncate(count);
-            if top.len() == count {
-                threshold = top.last().map_or(f64::INFINITY, |&l| values[l]);
-            }
+    for_each_above(values, 0.0, |j, value| {
+        top.insert(top.partition_point(|&l| values[l] >= value), j);
+        top.truncate(count);
+        match top.len() == count {
+            true => top.last().map_or(f64::INFINITY, |&l| values[l]),
+            false => 0.0,
         }
-    }
+    });
     top
 }
