@@ -5,7 +5,7 @@ use std::ops::Range;
 use ndarray::{ArrayView1, ArrayView2, s};
 
 use super::{Design, Element, Probe, Sums, Sweep};
-use crate::kernels::{self, Columns, vectorized, zeros};
+use crate::kernels::{self, Columns, extend_rows, vectorized, zeros};
 
 /// A tile of X is read from memory once, and then serves every part of a probe from cache.
 const TILE_LINES: usize = 16;
@@ -16,15 +16,7 @@ pub struct Dense<'a, T>(pub ArrayView2<'a, T>);
 fn convert<T: Element>(line: ArrayView1<T>, buffer: &mut Vec<f64>) {
     buffer.clear();
     match line.as_slice() {
-        Some(values) => vectorized(
-            #[inline(always)]
-            || {
-                buffer.resize(values.len(), 0.0);
-                for (out, value) in buffer.iter_mut().zip(values) {
-                    *out = value.to_f64();
-                }
-            },
-        ),
+        Some(values) => extend_rows(buffer, [values], |[x]| x.to_f64()),
         None => buffer.extend(line.iter().map(|value| value.to_f64())),
     }
 }

@@ -1,13 +1,16 @@
 //! SIMD loops, dispatched at run time.
 
 mod combinations;
+mod gram;
 mod products;
 mod rows;
 
 pub use combinations::add_combination;
-pub use products::{add_cross, cross, first_sums, quartet, weighted_gram, weighted_squares};
+pub use gram::{weighted_gram, weighted_squares};
+pub use products::{add_cross, cross, first_sums, quartet};
 pub use rows::{
-    add_scaled, dot, for_each_above, map_rows, product, sum_of, sums_of, total, vectorized,
+    add_scaled, dot, extend_rows, for_each_above, map_rows, product, sum_of, sums_of, total,
+    vectorized,
 };
 
 /// A matrix as its columns.
@@ -27,6 +30,7 @@ pub fn slices(columns: &[Vec<f64>]) -> Vec<&[f64]> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::control::Control;
     use crate::testing::{assert_close, random_columns};
 
     fn scalar_dot(a: &[f64], b: &[f64]) -> f64 {
@@ -76,6 +80,30 @@ mod tests {
                     assert_close(*value, scalar_dot(&row[1..], &factors[1..]), 1e-12);
                 }
             }
+        }
+    }
+
+    #[test]
+    fn many_vectors_and_threads_change_no_product() {
+        let (x, weights) = (random_columns(700, 110, 6), random_columns(700, 1, 7));
+        let x = slices(&x);
+        let both = || Ok((cross(&x, &x), weighted_gram(&x, &weights[0])));
+        let (products, gram) = both().unwrap();
+        assert_close(products[109][3], scalar_dot(x[109], x[3]), 1e-11);
+        assert!(Control::default().run(3, both).unwrap() == (products, gram));
+    }
+
+    #[test]
+    fn visits_the_values_above_a_rising_threshold() {
+        for n in lengths() {
+            let values = random_columns(n, 1, 8).remove(0);
+            let mut visited = Vec::new();
+            for_each_above(&values, 0.1, |j, value| {
+                visited.push(j);
+                value
+            });
+            let is_record = |&j: &usize| values[..j].iter().fold(0.1, |a, &b| b.max(a)) < values[j];
+            assert_eq!(visited, (0..n).filter(is_record).collect::<Vec<_>>());
         }
     }
 

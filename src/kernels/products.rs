@@ -12,6 +12,8 @@ use crate::control::{parallel_map, threads};
 
 /// Four columns of this many rows stay in the first-level cache while vectors stream by.
 pub(super) const CACHED_ROWS: usize = 512;
+/// So many vectors of those rows stay in the second-level cache.
+const CACHED_VECTORS: usize = 48;
 
 /// Up to four columns; the last stands in for any that are missing.
 #[inline(always)]
@@ -138,13 +140,13 @@ fn lane_totals<S: Simd>(simd: S, sums: [S::f64s; 4]) -> [f64; 4] {
 }
 
 /// What a tile does with its left columns.
-const PLAIN: u8 = 0;
+pub(super) const PLAIN: u8 = 0;
 const PREFETCHED: u8 = 1;
-const SQUARED: u8 = 2;
+pub(super) const SQUARED: u8 = 2;
 
 /// The product of each of `right` with each of `left`.
 #[inline(always)]
-fn dot_tile<S: Simd, const R: usize, const LEFT: u8>(
+pub(super) fn dot_tile<S: Simd, const R: usize, const LEFT: u8>(
     simd: S,
     left: [&[f64]; 4],
     right: [&[f64]; R],
@@ -190,11 +192,11 @@ fn dot_tile<S: Simd, const R: usize, const LEFT: u8>(
 
 /// Adds the products of `left` with up to three vectors to `out`, at `at`.
 #[inline(always)]
-fn add_tile<S: Simd, const LEFT: u8>(
+pub(super) fn add_tile<'a, S: Simd, const LEFT: u8>(
     simd: S,
     left: [&[f64]; 4],
     right: &[&[f64]],
-    out: &mut [impl AsMut<[f64]>],
+    out: impl Iterator<Item = &'a mut [f64]>,
     at: Range<usize>,
 ) {
     let mut totals = [[0.0; 4]; 3];
@@ -203,8 +205,8 @@ fn add_tile<S: Simd, const LEFT: u8>(
         [a, b] => [totals[0], totals[1]] = dot_tile::<S, 2, LEFT>(simd, left, [a, b]),
         _ => totals = dot_tile::<S, 3, LEFT>(simd, left, [right[0], right[1], right[2]]),
     }
-    for (out, totals) in out.iter_mut().zip(totals) {
-        let out = &mut out.as_mut()[at.clone()];
+    for (out, totals) in out.zip(totals) {
+        let out = &mut out[at.clone()];
         // A whole quartet is added as one vector.
         match out.first_chunk_mut::<4>() {
             Some(out) => (0..4).for_each(|l| out[l] += totals[l]),
@@ -228,15 +230,23 @@ pub fn add_cross(left: &[&[f64]], right: &[&[f64]], out: &mut [Vec<f64>], offset
             for start in (0..n).step_by(height) {
                 let end = n.min(start + height);
                 let right: Vec<&[f64]> = right.iter().map(|vector| &vector[start..end]).collect();
-                for (group, columns) in left.chunks(4).enumerate() {
-                    let four = quartet(columns, start, end);
-                    let first = offset + 4 * group;
-                    let groups = right.chunks(3).zip(out.chunks_mut(3));
-                    for (visit, (vectors, out)) in groups.enumerate() {
-                        let at = first..first + columns.len();
-                        match visit == 0 && is_streaming {
-                            true => add_tile::<S, PREFETCHED>(simd, four, vectors, out, at),
-                            false => add_tile::<S, PLAIN>(simd, four, vectors, out, at),
+                let panels = right
+                    .chunks(CACHED_VECTORS)
+                    .zip(out.chunks_mut(CACHED_VECTORS));
+                for (panel, (right, out)) in panels.enumerate() {
+                    for (group, columns) in left.chunks(4).enumerate() {
+                        let four = quartet(columns, start, end);
+                        let first = offset + 4 * group;
+                        let groups = right.chunks(3).zip(out.chunks_mut(3));
+                        for (visit, (vectors, out)) in groups.enumerate() {
+                            let (out, at) = (
+                                out.iter_mut().map(Vec::as_mut_slice),
+                                first..first + columns.len(),
+                            );
+                            match panel + visit == 0 && is_streaming {
+                                true => add_tile::<S, PREFETCHED>(simd, four, vectors, out, at),
+                                false => add_tile::<S, PLAIN>(simd, four, vectors, out, at),
+                            }
                         }
                     }
                 }
@@ -262,66 +272,4 @@ pub fn cross(left: &[&[f64]], right: &[&[f64]]) -> Columns {
     (0..right.len())
         .map(|r| blocks.iter().flat_map(|b| &b[r]).copied().collect())
         .collect()
-}
-
-/// The diagonal of [`weighted_gram`].
-pub fn weighted_squares(columns: &[&[f64]], weights: &[f64]) -> Vec<f64> {
-    struct Work<'a>(&'a [&'a [f64]], &'a [f64]);
-    impl WithSimd for Work<'_> {
-        type Output = Vec<f64>;
-        #[inline(always)]
-        fn with_simd<S: Simd>(self, simd: S) -> Vec<f64> {
-            let Work(columns, weights) = self;
-            let mut out = Vec::with_capacity(columns.len() + 3);
-            for columns in columns.chunks(4) {
-                let four = quartet(columns, 0, weights.len());
-                out.extend(dot_tile::<S, 1, SQUARED>(simd, four, [weights])[0]);
-            }
-            out.truncate(columns.len());
-            out
-        }
-    }
-    Arch::new().dispatch(Work(columns, weights))
-}
-
-/// `XᵀWX` for a diagonal W, flat.
-pub fn weighted_gram(columns: &[&[f64]], weights: &[f64]) -> Vec<f64> {
-    struct Work<'a>(&'a [&'a [f64]], &'a [f64], &'a mut [f64]);
-    impl WithSimd for Work<'_> {
-        type Output = ();
-        #[inline(always)]
-        fn with_simd<S: Simd>(self, simd: S) {
-            let Work(columns, weights, gram) = self;
-            let (k, height) = (columns.len(), CACHED_ROWS.min(weights.len()));
-            let mut buffer = vec![0.0; 3 * height];
-            let mut rows: Vec<&mut [f64]> = gram.chunks_mut(k.max(1)).collect();
-            for (chunk, weights) in weights.chunks(CACHED_ROWS).enumerate() {
-                let (start, end) = (chunk * CACHED_ROWS, chunk * CACHED_ROWS + weights.len());
-                for (group, out) in rows.chunks_mut(3).enumerate() {
-                    let mut scaled: [&[f64]; 3] = [&[]; 3];
-                    let parts = buffer.chunks_mut(height).zip(&columns[3 * group..]);
-                    for (scaled, (part, column)) in scaled.iter_mut().zip(parts) {
-                        for ((part, x), w) in part.iter_mut().zip(&column[start..end]).zip(weights)
-                        {
-                            *part = x * w;
-                        }
-                        *scaled = &part[..weights.len()];
-                    }
-                    let (count, reached) = (out.len(), 3 * group + out.len());
-                    for (at, columns) in columns[..reached].chunks(4).enumerate() {
-                        let (four, at) =
-                            (quartet(columns, start, end), 4 * at..4 * at + columns.len());
-                        add_tile::<S, PLAIN>(simd, four, &scaled[..count], out, at);
-                    }
-                }
-            }
-        }
-    }
-    let k = columns.len();
-    let mut gram = vec![0.0; k * k];
-    Arch::new().dispatch(Work(columns, weights, &mut gram));
-    for i in 0..k {
-        (0..i).for_each(|j| gram[j * k + i] = gram[i * k + j]);
-    }
-    gram
 }

@@ -67,23 +67,34 @@ pub fn map_rows<const K: usize>(
     columns: [&[f64]; K],
     map: impl Fn([f64; K]) -> f64 + Copy,
 ) -> Vec<f64> {
+    let mut out = Vec::with_capacity(columns[0].len());
+    extend_rows(&mut out, columns, map);
+    out
+}
+
+/// Appends a function of each row.
+#[inline(always)]
+pub fn extend_rows<T: Copy, const K: usize>(
+    out: &mut Vec<f64>,
+    columns: [&[T]; K],
+    map: impl Fn([T; K]) -> f64 + Copy,
+) {
     let n = columns[0].len();
-    let mut out = Vec::with_capacity(n);
+    out.reserve_exact(n);
     let unset = &mut out.spare_capacity_mut()[..n];
     vectorized(
         #[inline(always)]
         move || {
             // A copy, which the writes cannot be thought to change.
             let map = map;
-            let columns: [&[f64]; K] = std::array::from_fn(|k| &columns[k][..n]);
+            let columns: [&[T]; K] = std::array::from_fn(|k| &columns[k][..n]);
             for (i, out) in unset[..n].iter_mut().enumerate() {
                 out.write(map(std::array::from_fn(|k| columns[k][i])));
             }
         },
     );
-    // SAFETY: the loop wrote each of the first n values.
-    unsafe { out.set_len(n) };
-    out
+    // SAFETY: the loop wrote the n values after the old end.
+    unsafe { out.set_len(out.len() + n) };
 }
 
 /// Visits the values above a threshold, which each visit may raise. Fast where few are above.

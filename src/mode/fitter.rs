@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::quadratic::{Outcome, Quadratic};
+use super::quadratic::{Line, Outcome, Quadratic};
 use super::{Fit, Gram, Scale, WorkingSet, key_of};
 use crate::control::Control;
 use crate::divergence::Expansion;
@@ -161,7 +161,10 @@ impl Fitter {
     /// Whether fits take long enough that the search should skip those it can do without.
     pub fn is_costly(&self, size: usize) -> bool {
         let order = (self.scale.n_fixed + size) * self.null_expansion.block();
-        !self.is_quadratic() && self.scale.nominal_rows * (order * order) as f64 > 5e5
+        match self.is_quadratic() {
+            true => size >= 48,
+            false => self.scale.nominal_rows * (order * order) as f64 > 5e5,
+        }
     }
 
     /// In units of χ².
@@ -273,6 +276,7 @@ impl Fitter {
     fn iterate_on_support(&mut self, point: &mut Point, precision: Precision) -> Result<Ending> {
         let mut previous_curvatures = vec![f64::INFINITY; point.support.len()];
         let mut previous_distance = f64::INFINITY;
+        let mut previous_line = None;
         let (mut length, mut short_steps) = (1.0_f64, 0);
         for iteration in 1.. {
             self.control.check()?;
@@ -308,8 +312,8 @@ impl Fitter {
             previous_curvatures = curvatures;
 
             let dispersion = self.scale.dispersion(quadratic.loss, point.support.len());
-            let line = quadratic.slope_and_bend(&target);
-            let distance = line.1 / dispersion;
+            let line = quadratic.line_to(&target);
+            let distance = line.bend / dispersion;
             let has_arrived = match precision {
                 // The log determinant errs by about the square root of distance / information.
                 Precision::Search => {
@@ -331,8 +335,15 @@ impl Fitter {
                 60
             };
             self.failures += usize::from(iteration > 30);
-            let start = (4.0 * length).min(1.0);
-            length = self.step_toward(point, &target, line, start)?;
+            // Where the model's curvature is not the loss's, steps repeat or undo a steady share of
+            // the one before. The secant's length ends that.
+            let repeated = previous_line.map_or(0.0, |previous| line.repeats(&previous));
+            let start = match is_mode && length >= 0.25 && (0.25..1.0).contains(&repeated.abs()) {
+                true => (length / (1.0 - repeated)).clamp(0.25, 2.0),
+                false => (4.0 * length).min(1.0),
+            };
+            length = self.step_toward(point, &line, start)?;
+            previous_line = Some(line);
             // Ever shorter steps mean that the mode lies on the edge of the mean's domain.
             short_steps = if length < 0.01 { short_steps + 1 } else { 0 };
             if iteration == limit || length == 0.0 || short_steps == 8 {
@@ -346,22 +357,14 @@ impl Fitter {
 
     /// Halves the step until the mean is valid and the loss is not far above its quadratic model.
     /// Returns the share of the way that it went.
-    fn step_toward(
-        &mut self,
-        point: &mut Point,
-        target: &[f64],
-        (slope, bend): (f64, f64),
-        mut length: f64,
-    ) -> Result<f64> {
+    fn step_toward(&mut self, point: &mut Point, line: &Line, mut length: f64) -> Result<f64> {
         let loss = point.expansion.loss;
         let rounding = 1e-11 * (loss.abs() + self.null_expansion.loss.abs().min(1e3));
         while length > 1e-10 {
             self.work += 250.0 * self.scale.nominal_rows * self.scale.n_outputs as f64;
-            let pairs = point.coef.iter().zip(target);
-            let coef: Vec<f64> = pairs
-                .map(|(from, to)| from + length * (to - from))
-                .collect();
-            let ceiling = loss + length * (0.9 * bend - slope) + rounding;
+            let pairs = point.coef.iter().zip(&line.step);
+            let coef: Vec<f64> = pairs.map(|(from, step)| from + length * step).collect();
+            let ceiling = loss + length * (0.9 * line.bend - line.slope) + rounding;
             let shape = point.expansion.shape;
             let expansion = expand(&self.model, &self.set, &point.support, &coef, shape)?;
             self.failures += usize::from(expansion.is_none() || length < 0.01);

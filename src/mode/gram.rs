@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::WorkingSet;
 use crate::divergence::Expansion;
-use crate::kernels::{Columns, cross, slices, sum_of};
+use crate::kernels::{Columns, cross, slices, sums_of};
 
 /// Curvature that has moved by less than this share of its total still ranks moves well.
 const DRIFT_TOLERANCE: f64 = 0.15;
@@ -27,11 +27,13 @@ impl Gram {
     }
 
     /// Starts afresh if the curvature has moved too far from the anchor's.
-    pub fn follow(&mut self, expansion: &Arc<Expansion>) {
-        let drift = sum_of([&self.anchor.weights, &expansion.weights], |[old, new]| {
-            (old - new).abs() - DRIFT_TOLERANCE * new
-        });
-        if drift > 0.0 {
+    pub fn follow(&mut self, expansion: &Arc<Expansion>, n_samples: f64) {
+        let weights = [&self.anchor.weights[..], &expansion.weights];
+        let [total, net, gross] =
+            sums_of(weights, |[old, new]| [new, old - new, (old - new).abs()]);
+        // Over many samples, changes of either sign mostly cancel.
+        let uncancelled = (400.0 / n_samples).sqrt().clamp(0.5, 1.0);
+        if net.abs().max(uncancelled * gross) > DRIFT_TOLERANCE * total {
             *self = Self::new(expansion.clone());
         }
     }
@@ -64,13 +66,29 @@ impl Gram {
     /// Computes the missing ones of these columns together, and returns how many they were.
     pub fn prepare(&mut self, set: &WorkingSet, wanted: impl Iterator<Item = usize>) -> usize {
         let missing: Vec<usize> = wanted.filter(|&j| !self.has(j)).collect();
-        for batch in missing.chunks(24) {
+        for batch in missing.chunks(48) {
             let columns = self.products(set, &set.views(0..set.len()), batch);
             for (&j, column) in batch.iter().zip(columns) {
                 self.columns[j] = Some(Arc::new(column));
             }
         }
         missing.len()
+    }
+
+    /// If any of `needed` is missing, computes it together with a few of those that are `due`.
+    pub fn prepare_with(
+        &mut self,
+        set: &WorkingSet,
+        needed: &[usize],
+        due: impl Iterator<Item = usize>,
+    ) {
+        let mut wanted: Vec<usize> = needed.iter().copied().filter(|&j| !self.has(j)).collect();
+        for j in due {
+            if (1..6).contains(&wanted.len()) && !self.has(j) && !wanted.contains(&j) {
+                wanted.push(j);
+            }
+        }
+        self.prepare(set, wanted.into_iter());
     }
 
     /// The whole matrix, which by symmetry costs half as much as its columns one by one.
@@ -91,15 +109,17 @@ impl Gram {
         &self.diagonal
     }
 
-    /// Between the candidates whose columns are at hand and all the others; 0 if none is.
-    pub fn mean_square_correlation(&self, set: &WorkingSet) -> f64 {
-        let (mut sum, mut count) = (0.0, 0);
-        for j in (set.n_fixed..self.columns.len()).filter(|&j| self.has(j)) {
-            let squares = sum_of([self.column(j), &self.diagonal], |[x, own]| x * x / own);
-            sum += squares / self.diagonal[j] - 1.0;
-            count += self.diagonal.len() - 1;
-        }
-        sum / count.max(1) as f64
+    /// The sum of an even power of a candidate's correlations with all columns, itself included.
+    /// It is averaged over the candidates at hand, and is one if none is.
+    pub fn correlation_sum(&self, set: &WorkingSet, half_power: i32) -> f64 {
+        let sum = |j: usize| {
+            let pairs = self.column(j).iter().zip(&self.diagonal);
+            let squares = pairs.map(|(x, own)| x * x / (own * self.diagonal[j]));
+            squares.map(|square| square.powi(half_power)).sum::<f64>()
+        };
+        let held = (set.n_fixed..self.columns.len()).filter(|&j| self.has(j));
+        let sums: Vec<f64> = held.map(sum).filter(|sum| sum.is_finite()).collect();
+        (sums.iter().sum::<f64>() / sums.len() as f64).max(1.0)
     }
 
     /// The flat block of these columns, whether they were prepared or not.

@@ -29,6 +29,23 @@ pub enum Outcome {
     Dependent(usize),
 }
 
+/// The way from a quadratic model's origin to some point.
+pub struct Line {
+    pub step: Vec<f64>,
+    /// hessian × step
+    pushback: Vec<f64>,
+    /// The step's products with the gradient and with `pushback`.
+    pub slope: f64,
+    pub bend: f64,
+}
+
+impl Line {
+    /// How much of the `previous` step this one repeats.
+    pub fn repeats(&self, previous: &Line) -> f64 {
+        inner(&self.pushback, &previous.step) / previous.bend
+    }
+}
+
 fn inner(a: &[f64], b: &[f64]) -> f64 {
     a.iter().zip(b).map(|(a, b)| a * b).sum()
 }
@@ -88,11 +105,15 @@ impl Quadratic {
         coef.iter().zip(&self.origin).map(|(a, b)| a - b).collect()
     }
 
-    /// gradientᵀδ and δᵀ hessian δ on the way to `coef`.
-    pub fn slope_and_bend(&self, coef: &[f64]) -> (f64, f64) {
+    pub fn line_to(&self, coef: &[f64]) -> Line {
         let step = self.displacement(coef);
-        let bend = inner(&step, &self.multiply(&step));
-        (inner(&step, &self.gradient), bend)
+        let pushback = self.multiply(&step);
+        Line {
+            slope: inner(&step, &self.gradient),
+            bend: inner(&step, &pushback),
+            step,
+            pushback,
+        }
     }
 
     /// The loss and the downhill gradient at `coef`.

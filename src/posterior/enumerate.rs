@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
 
-use super::{Budget, Node, REACH, odds, odds_against};
+use super::node::{Node, odds_against};
+use super::{Budget, REACH};
 use crate::error::Result;
 use crate::mode::{Fit, key_of, key_of_column};
 use crate::search::{Explorer, FEW_COLUMNS};
@@ -70,29 +71,20 @@ pub(super) fn best_first(
         let pooled = pooled.map(|fit| unchanged(fit.clone(), weight_of(explorer, fit)));
         queue.extend(pooled.filter(|candidate| candidate.weight > least));
         n_pooled = explorer.fits.len();
-        let mut newcomers = Vec::new();
         for slot in &node.slots {
-            for (added, weight) in odds(explorer, slot, top, top + least.ln() - 1.0) {
-                let key = slot.base_key ^ added.map_or(0, key_of_column);
-                if weight > least && !visited.contains(&key) {
-                    newcomers.extend(added);
+            for (added, odds) in slot
+                .changes()
+                .filter(|change| node.weight * change.1 > least)
+            {
+                if !visited.contains(&(slot.base_key ^ added.map_or(0, key_of_column))) {
                     queue.push(Candidate {
-                        weight,
+                        weight: node.weight * odds,
                         near: node.fit.clone(),
                         removed: slot.member,
                         added,
                     });
                 }
             }
-        }
-        if nodes.is_empty() && !explorer.fitter.is_costly(node.fit.size()) {
-            // Most of the mode's neighbours will be visited, and one batch is far cheaper.
-            newcomers.sort_unstable();
-            newcomers.dedup();
-            explorer
-                .fitter
-                .gram
-                .prepare(&explorer.fitter.set, newcomers.into_iter().take(48));
         }
         nodes.push(node);
         while next.is_none() && budget.allows(explorer, nodes.len()) {
@@ -111,8 +103,18 @@ pub(super) fn best_first(
                 continue;
             }
             visited.insert(fit.key);
-            let slots = explorer.slots(&fit, top - REACH)?;
-            next = Some(Node { fit, slots, weight });
+            if !explorer.is_saturated() {
+                // The head of the queue comes next, and a batch of products is far cheaper.
+                let due = queue
+                    .iter()
+                    .filter_map(|candidate| candidate.added)
+                    .take(24);
+                explorer
+                    .fitter
+                    .gram
+                    .prepare_with(&explorer.fitter.set, &fit.support, due);
+            }
+            next = Some(Node::new(explorer, fit, weight, top - REACH)?);
         }
     }
     Ok(nodes)

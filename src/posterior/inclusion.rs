@@ -5,10 +5,10 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{Node, odds, odds_against};
+use super::node::{Choices, Node, odds_against};
 use crate::kernels::{Columns, add_scaled, dot, map_rows, weighted_gram, zeros};
 use crate::mode::{Key, key_of_column};
-use crate::search::{Explorer, Slot};
+use crate::search::Explorer;
 
 /// Features less probable than this take no part in credible sets.
 const NOTABLE_PROBABILITY: f64 = 1e-3;
@@ -42,35 +42,30 @@ fn shares(explorer: &Explorer, nodes: &[Node]) -> Vec<Shares> {
     let of_node = |node: &Node| {
         let (score, weight) = (explorer.score(&node.fit), node.weight / total_weight);
         let mut odds_of_adding = vec![0.0; is_visited.len()];
-        let of_slot = |slot: &Slot| {
+        let of_slot = |slot: &Choices| {
             let visited = completions
                 .get(&slot.base_key)
                 .map_or(&[][..], Vec::as_slice);
             visited.iter().for_each(|&(j, _)| is_visited[j] = true);
-            let mut choices = Vec::with_capacity(visited.len() + slot.entries.len());
+            let mut choices = Vec::with_capacity(visited.len() + slot.columns.len());
             choices.extend(
                 visited
                     .iter()
                     .map(|&(j, own)| (j, odds_against(own, score))),
             );
-            let mut empty = 1.0;
-            odds(explorer, slot, score, f64::MIN).for_each(|(column, odds)| {
-                let Some(j) = column else {
-                    empty = odds;
-                    return;
-                };
+            for (&j, &odds) in slot.columns.iter().zip(&slot.odds) {
                 // In so far as it could join as well as replace, it is no rival. Only a visit to
                 // its own support would give the member back what it took here.
-                let as_rival = (odds - empty * odds_of_adding[j]).max(0.0);
+                let as_rival = (odds - slot.empty * odds_of_adding[j]).max(0.0);
                 if slot.member.is_none() {
                     odds_of_adding[j] = odds;
                 }
                 if !is_visited[j] {
                     choices.push((j, as_rival));
                 }
-            });
+            }
             visited.iter().for_each(|&(j, _)| is_visited[j] = false);
-            let factor = weight / (empty + choices.iter().map(|choice| choice.1).sum::<f64>());
+            let factor = weight / (slot.empty + choices.iter().map(|choice| choice.1).sum::<f64>());
             choices.iter_mut().for_each(|choice| choice.1 *= factor);
             choices
         };

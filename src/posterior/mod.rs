@@ -7,6 +7,7 @@
 
 mod enumerate;
 mod inclusion;
+mod node;
 mod thinning;
 mod walk;
 
@@ -17,39 +18,24 @@ use rustc_hash::FxHashSet;
 pub use inclusion::Inclusion;
 
 use crate::error::Result;
-use crate::mode::{Fit, key_of_column};
-use crate::search::{Explorer, Slot};
+use crate::mode::Fit;
+use crate::search::Explorer;
+use node::{Node, odds_against};
 
 /// The enumeration gives way to the walk if the mode seems to hold less of the mass than this.
 const LEAST_MODE_SHARE: f64 = 0.01;
 
 /// Alternatives this far below the mode's score are ignored.
 const REACH: f64 = 10.0;
-/// This far below, a rough score does as well as an exact one.
-const NEGLIGIBLE: f64 = 6.0;
+/// A narrowed working set keeps every column with these odds in some slot of the mode, and if
+/// those are fewer than `LEAST_KEPT`, the next best.
+const KEPT_ODDS: f64 = 0.01;
+const LEAST_KEPT: usize = 256;
 /// Features this probable get an effect size, even if no visited support held them.
 const REPORTED_PROBABILITY: f64 = 0.005;
 
 /// The least [`crate::mode::Fitter::work`] that a posterior may take: some milliseconds' worth.
 const LEAST_ALLOWANCE: f64 = 6e7;
-
-/// A visited support.
-struct Node {
-    fit: Arc<Fit>,
-    slots: Vec<Slot>,
-    weight: f64,
-}
-
-impl Node {
-    fn at_mode(explorer: &mut Explorer) -> Result<Self> {
-        let fit = explorer.best.clone();
-        Ok(Self {
-            slots: explorer.slots(&fit, explorer.best_score() - REACH)?,
-            fit,
-            weight: 1.0,
-        })
-    }
-}
 
 pub struct Posterior {
     /// Fits with weights that sum to one.
@@ -86,48 +72,44 @@ impl Budget {
     }
 }
 
-/// exp(score − reference), kept finite.
-fn odds_against(score: f64, reference: f64) -> f64 {
-    (score - reference).min(300.0).exp()
+fn node_at_mode(explorer: &mut Explorer) -> Result<Node> {
+    Node::new(
+        explorer,
+        explorer.best.clone(),
+        1.0,
+        explorer.best_score() - REACH,
+    )
 }
 
-/// A slot's odds against a score: of being empty, and of each entry predicted above `floor`.
-/// Exact scores replace predicted ones where they are known and could matter.
-fn odds<'a>(
-    explorer: &'a Explorer,
-    slot: &'a Slot,
-    against: f64,
-    floor: f64,
-) -> impl Iterator<Item = (Option<usize>, f64)> + 'a {
-    let emptied = slot.member.map(|_| (None, slot.base_score));
-    let entries = slot.entries.iter().filter(move |entry| entry.1 > floor);
-    let choices = emptied
-        .into_iter()
-        .chain(entries.map(|&(j, score)| (Some(j), score)));
-    choices.map(move |(j, predicted)| {
-        let matters = j.is_none() || predicted > against - NEGLIGIBLE;
-        let known = || explorer.known_score(slot.base_key ^ j.map_or(0, key_of_column));
-        let score = matters.then(known).flatten().unwrap_or(predicted);
-        (j, odds_against(score, against))
-    })
+/// Where a visit would be spent on reading the working set, and many visits are due, drops the
+/// improbable columns. That buys several times the visits.
+fn narrowed(explorer: &mut Explorer, root: Node) -> Result<Node> {
+    let probable = root.rivals().filter(|rival| rival.1 > KEPT_ODDS);
+    let probable: FxHashSet<usize> = probable.map(|rival| rival.0).collect();
+    let room = root.fit.size() + probable.len().max(LEAST_KEPT);
+    let is_dear = explorer.fitter.scale.nominal_rows > 200.0 && explorer.fitter.set.len() > room;
+    if !is_dear || root.share() > 0.1 {
+        return Ok(root);
+    }
+    explorer.keep_rivals(root.rivals(), room)?;
+    if explorer.fitter.is_quadratic() {
+        explorer.fitter.gram.prepare_all(&explorer.fitter.set);
+    }
+    node_at_mode(explorer)
 }
 
 impl Posterior {
     pub fn explore(explorer: &mut Explorer, seed: u64) -> Result<Self> {
-        let budget = Budget::new(explorer);
-        let score = explorer.best_score();
-        let root = Node::at_mode(explorer)?;
-        let total = |slot| {
-            1.0 + odds(explorer, slot, score, f64::MIN)
-                .map(|o| o.1)
-                .sum::<f64>()
-        };
-        let mode_share = root.slots.iter().map(total).product::<f64>().recip();
+        let root = node_at_mode(explorer)?;
+        let mode_share = root.share();
+        let root = narrowed(explorer, root)?;
+        let (budget, score) = (Budget::new(explorer), explorer.score(&root.fit));
         let is_listed = mode_share > LEAST_MODE_SHARE || explorer.has_few_columns();
-        let nodes = match is_listed {
+        let mut nodes = match is_listed {
             true => enumerate::best_first(explorer, root, &budget)?,
-            false => walk::gibbs(explorer, root, budget, seed)?,
+            false => walk::gibbs(explorer, root, &budget, seed)?,
         };
+        nodes.iter_mut().for_each(|node| node.correct(explorer));
         let inclusion = Inclusion::new(explorer, &nodes);
 
         let mut components: Vec<_> = (nodes.iter().map(|n| (n.fit.clone(), n.weight))).collect();

@@ -3,67 +3,30 @@
 
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
-use super::{Budget, Node, REACH, odds};
+use super::node::{Choices, Node, odds_against};
+use super::{Budget, REACH};
 use crate::error::Result;
 use crate::mode::key_of;
 use crate::search::Explorer;
 
 const STEPS_PER_NODE: usize = 8;
-/// With more rows than this, a step would be spent on reading the working set.
-const LONG_COLUMNS: f64 = 200.0;
-/// The walk then keeps every column this close to the mode's score in some slot, and if those are
-/// fewer than `LEAST_KEPT`, the next best.
-const CLOSE: f64 = 4.5;
-const LEAST_KEPT: usize = 256;
 
-struct Jump {
-    rate: f64,
-    odds: f64,
-    removed: Option<usize>,
-    added: Option<usize>,
-}
-
-fn jumps(explorer: &Explorer, node: &Node) -> Vec<Jump> {
-    let mut jumps = Vec::new();
-    for slot in &node.slots {
-        let choices: Vec<_> = odds(explorer, slot, explorer.score(&node.fit), f64::MIN).collect();
-        let total = 1.0 + choices.iter().map(|choice| choice.1).sum::<f64>();
-        jumps.extend(choices.into_iter().map(|(added, odds)| Jump {
-            rate: odds / total,
-            odds,
-            removed: slot.member,
-            added,
-        }));
-    }
-    jumps
-}
-
-/// Drops the improbable columns, which buys many more steps. Gives the mode's node anew.
-fn narrow(explorer: &mut Explorer, root: &Node, budget: &mut Budget) -> Result<Node> {
-    let (before, floor) = (explorer.fitter.work, explorer.best_score() - CLOSE);
-    let entries = root.slots.iter().flat_map(|slot| &slot.entries);
-    let close: FxHashSet<usize> = entries.filter(|e| e.1 > floor).map(|e| e.0).collect();
-    explorer.keep_rivals(&root.slots, root.fit.size() + close.len().max(LEAST_KEPT))?;
-    if explorer.fitter.is_quadratic() {
-        explorer.fitter.gram.prepare_all(&explorer.fitter.set);
-    }
-    let root = Node::at_mode(explorer)?;
-    budget.work_limit += explorer.fitter.work - before;
-    Ok(root)
+/// The item in whose stretch `point` falls, when the lengths are laid end to end.
+fn item_at<T>(mut items: impl Iterator<Item = (T, f64)>, mut point: f64) -> Option<(T, f64)> {
+    items.find(|(_, length)| {
+        point -= length;
+        point < 0.0
+    })
 }
 
 pub(super) fn gibbs(
     explorer: &mut Explorer,
     root: Node,
-    mut budget: Budget,
+    budget: &Budget,
     seed: u64,
 ) -> Result<Vec<Node>> {
-    let root = match explorer.fitter.scale.nominal_rows > LONG_COLUMNS {
-        true => narrow(explorer, &root, &mut budget)?,
-        false => root,
-    };
     let mut rng = Xoshiro256PlusPlus::seed_from_u64(seed);
     let mut index = FxHashMap::from_iter([(root.fit.key, 0)]);
     let mut nodes = vec![Node {
@@ -72,36 +35,37 @@ pub(super) fn gibbs(
     }];
     let (mut at, mut steps) = (0, 0);
     loop {
-        let fit = nodes[at].fit.clone();
-        let jumps = jumps(explorer, &nodes[at]);
-        explorer.fitter.work += 300.0 * jumps.len() as f64;
-        let total: f64 = jumps.iter().map(|jump| jump.rate).sum();
-        nodes[at].weight += total.max(1e-3).recip();
+        let n_visited = nodes.len();
+        let Node { fit, slots, weight } = &mut nodes[at];
+        let rate = |slot: &Choices| 1.0 - (1.0 + slot.odds_of_change()).recip();
+        let rates: Vec<f64> = slots.iter().map(rate).collect();
+        let total: f64 = rates.iter().sum();
+        *weight += total.max(1e-3).recip();
         steps += 1;
-        if steps > STEPS_PER_NODE * (nodes.len() + 100) || !budget.allows(explorer, nodes.len()) {
+        if steps > STEPS_PER_NODE * (n_visited + 100) || !budget.allows(explorer, n_visited) {
             return Ok(nodes);
         }
-        let mut remaining = rng.random::<f64>() * total;
-        let Some(jump) = jumps.iter().find(|jump| {
-            remaining -= jump.rate;
-            remaining < 0.0
-        }) else {
+        let point = rng.random::<f64>() * total;
+        let Some((slot, _)) = item_at(slots.iter_mut().zip(rates), point) else {
             continue;
         };
-        let support = fit.neighbor(jump.removed, jump.added);
-        let next = explorer.fit(&support, &fit)?;
+        let point = rng.random::<f64>() * slot.odds_of_change();
+        let Some((added, odds)) = item_at(slot.changes(), point) else {
+            continue;
+        };
+        let (support, score) = (fit.neighbor(slot.member, added), explorer.score(fit));
+        let next = explorer.fit(&support, fit)?;
+        slot.correct(explorer, score);
         // Stay put in so far as the prediction flattered the jump.
-        let exact_odds = (explorer.score(&next) - explorer.score(&fit)).exp();
-        if next.key != key_of(&support) || rng.random::<f64>() * jump.odds > exact_odds {
+        let exact_odds = odds_against(explorer.score(&next), score);
+        if next.key != key_of(&support) || rng.random::<f64>() * odds > exact_odds {
             continue;
         }
-        at = *index.entry(next.key).or_insert(nodes.len());
-        if at == nodes.len() {
-            nodes.push(Node {
-                slots: explorer.slots(&next, explorer.score(&next) - 0.8 * REACH)?,
-                fit: next,
-                weight: 0.0,
-            });
+        at = *index.entry(next.key).or_insert(n_visited);
+        if at == n_visited {
+            let floor = explorer.score(&next) - 0.8 * REACH;
+            nodes.push(Node::new(explorer, next, 0.0, floor)?);
+            explorer.fitter.work += 300.0 * nodes[at].rivals().count() as f64;
         }
     }
 }

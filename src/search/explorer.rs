@@ -66,6 +66,42 @@ impl Explorer {
         self.fit(&from.support, from)
     }
 
+    /// Shrinks the working set to the members of the best supports and, as far as there is `room`,
+    /// the `rivals` of highest merit. Forgets the other supports.
+    pub fn keep_rivals(
+        &mut self,
+        rivals: impl Iterator<Item = (usize, f64)>,
+        room: usize,
+    ) -> Result<()> {
+        let mut leaders = self.leaders(8);
+        leaders.retain(|fit| self.score(fit) > self.best_score() - 4.5);
+        let mut kept: FxHashSet<usize> =
+            leaders.iter().flat_map(|fit| fit.support.clone()).collect();
+        let mut rivals: Vec<(usize, f64)> = rivals.collect();
+        rivals.sort_by(|a, b| b.1.total_cmp(&a.1));
+        for (rival, _) in rivals {
+            kept.extend((kept.len() < room).then_some(rival));
+        }
+        let mut kept: Vec<usize> = kept.into_iter().collect();
+        kept.sort_unstable();
+        self.fitter.retain(&kept);
+
+        let n_fixed = self.fitter.set.n_fixed;
+        let renumbered = |fit: &Fit| Fit {
+            support: (fit
+                .support
+                .iter()
+                .map(|j| n_fixed + kept.partition_point(|l| l < j)))
+            .collect(),
+            ..fit.clone()
+        };
+        self.restart(&renumbered(&self.best.clone()))?;
+        for leader in leaders.iter().map(|fit| renumbered(fit)) {
+            self.fit(&leader.support, &leader)?;
+        }
+        Ok(())
+    }
+
     pub fn score(&self, fit: &Fit) -> f64 {
         fit.evidence + self.prior.log(fit.size())
     }

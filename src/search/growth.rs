@@ -104,7 +104,7 @@ impl Growth {
 
         let newcomers = match &problem.screened {
             Some(features) => features.clone(),
-            None => self.choose(explorer, findings, effort),
+            None => self.choose(explorer, findings, effort, is_early),
         };
         let features_before = features_of(explorer, &before.support);
         make_room(explorer, newcomers.len())?;
@@ -129,7 +129,13 @@ impl Growth {
         Ok(())
     }
 
-    fn choose(&self, explorer: &Explorer, findings: Findings, effort: Effort) -> Vec<usize> {
+    fn choose(
+        &self,
+        explorer: &Explorer,
+        findings: Findings,
+        effort: Effort,
+        is_early: bool,
+    ) -> Vec<usize> {
         let (first_size, scale) = (first_size(explorer), &explorer.fitter.scale);
         let n_candidates = findings.n_candidates;
         let mut lists = findings
@@ -149,6 +155,10 @@ impl Growth {
             _ if effort > Effort::Usual && scale.nominal_rows < MAX_DENSE_SAMPLES => entrants.len(),
             _ if effort > Effort::Usual && scale.nominal_rows <= 4000.0 => {
                 2 * (first_size + 3 * explorer.best.size())
+            }
+            // The plain entrants still swell the residual, and dim the fainter ones.
+            _ if is_early && scale.nominal_rows <= 4000.0 => {
+                above(7.0).min(first_size + explorer.best.size())
             }
             _ => {
                 let promising = above((2.0 * (n_candidates as f64).ln() - 6.0).max(7.0));
@@ -200,5 +210,5 @@ fn make_room(explorer: &mut Explorer, newcomers: usize) -> Result<()> {
     }
     let best = explorer.best.clone();
     let slots = explorer.slots(&best, explorer.best_score() - 12.0)?;
-    explorer.keep_rivals(&slots, room)
+    explorer.keep_rivals(slots.into_iter().flat_map(|slot| slot.entries), room)
 }

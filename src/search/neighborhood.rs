@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use rustc_hash::FxHashSet;
-
 use super::explorer::Explorer;
 use super::tableau::Tableau;
 use crate::error::Result;
@@ -54,27 +52,6 @@ impl Explorer {
             slots.push(slot);
         }
         Ok(slots)
-    }
-
-    /// Shrinks the working set to at most `room` columns: the best support, and the highest entries
-    /// in its `slots`. Forgets every score.
-    pub fn keep_rivals(&mut self, slots: &[Slot], room: usize) -> Result<()> {
-        let best = self.best.clone();
-        let mut rivals: Vec<_> = slots.iter().flat_map(|slot| &slot.entries).collect();
-        rivals.sort_by(|a, b| b.1.total_cmp(&a.1));
-        let mut seen = FxHashSet::default();
-        let columns = best
-            .support
-            .iter()
-            .chain(rivals.iter().map(|rival| &rival.0));
-        let distinct = columns.copied().filter(|&j| seen.insert(j));
-        let kept: Vec<usize> = distinct.take(room.max(best.size())).collect();
-        self.fitter.retain(&kept);
-        let renumbered = Fit {
-            support: self.fitter.set.candidates().take(best.size()).collect(),
-            ..(*best).clone()
-        };
-        self.restart(&renumbered).map(drop)
     }
 
     /// Whether so few samples carry the curvature that the loss is far from quadratic.

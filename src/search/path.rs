@@ -41,11 +41,9 @@ fn automatic_grid(explorer: &Explorer) -> Vec<f64> {
     let strongest = statistics.into_iter().fold(0.0, f64::max);
     let octaves = (strongest / (8.0 * explorer.fitter.scale.n_outputs as f64)).log2();
     let octaves = octaves.ceil().clamp(0.0, 60.0);
-    let most_steps = if explorer.fitter.is_quadratic() {
-        4.0
-    } else {
-        2.0
-    };
+    let is_cheap =
+        explorer.fitter.is_quadratic() && !explorer.fitter.is_costly(explorer.best.size());
+    let most_steps = if is_cheap { 4.0 } else { 2.0 };
     let stride = (octaves / most_steps).ceil().max(1.0);
     let steps =
         (0..=(octaves / stride).ceil() as i32).map(|step| (f64::from(step) * stride).exp2());

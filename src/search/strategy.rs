@@ -41,7 +41,14 @@ impl Effort {
             findings.n_candidates as f64,
         );
         let excess = (findings.tail() - NOISE_TAIL.0 * p) / (NOISE_TAIL.1 * p).sqrt();
-        if scale.n_outputs == 1 && excess > 3.0 {
+        // Columns that are alike reach the tail together, so that it varies more.
+        let alike = || {
+            explorer
+                .fitter
+                .gram
+                .correlation_sum(&explorer.fitter.set, 2)
+        };
+        if scale.n_outputs == 1 && excess > 3.0 && excess > 3.0 * alike().sqrt() {
             return Effort::Thorough;
         }
         let has_few_samples = scale.total_weight < 25.0 * best.size() as f64;
@@ -119,7 +126,7 @@ fn may_be_astray(explorer: &Explorer) -> bool {
     let gain = scale.log_likelihood(least) - scale.log_likelihood(null.loss);
     let unexplained = (-2.0 * gain / scale.total_weight).exp();
     // Unrelated columns would give one.
-    let relatedness = scale.total_weight * gram.mean_square_correlation(set);
+    let relatedness = scale.total_weight * (gram.correlation_sum(set, 1) - 1.0) / set.len() as f64;
     scale.total_weight < MAX_DENSE_SAMPLES && (unexplained < 0.4 || relatedness < 5.0)
 }
 

@@ -113,7 +113,7 @@ impl Tableau {
         let expansion = (!fitter.is_quadratic()).then(|| fitter.expansion_at(fit));
         let expansion = expansion.transpose()?;
         if let Some(expansion) = &expansion {
-            fitter.gram.follow(expansion);
+            fitter.gram.follow(expansion, fitter.scale.total_weight);
         }
         fitter.gram.update(&set);
         let n_products = fitter.gram.prepare(&set, members.iter().copied());
