@@ -7,7 +7,7 @@ import numpy as np
 
 from .._schema import ColumnReader
 
-_BLOCK_ENTRIES = 1 << 18
+_BLOCK_ENTRIES = 1 << 16
 
 
 def column_blocks(n_rows: int, n_columns: int, least_width: int = 1) -> Iterator[slice]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 import numpy as np
-from scipy import interpolate, special
+from scipy import special
 
 _PRIOR_OF_NONE = 0.1
 # In the log odds of the share. The evidence is computed at the knots, and a spline does the rest.
@@ -23,13 +23,15 @@ LOG_PRIOR = np.log([_PRIOR_OF_NONE, *(1 - _PRIOR_OF_NONE) * _DENSITY / _DENSITY.
 
 def interpolated(at_knots: Iterable[float]) -> np.ndarray:
     """From the evidence at each of `KNOT_ODDS`, taken only as far as needed, to that at `ODDS`."""
+    from scipy.interpolate import CubicSpline  # slow to import, and no use to a loaded model
+
     values: list[float] = []
     for value in at_knots:
         values.append(value)
         if len(values) > 4 and value < max(values) - _HOPELESS:
             break
     knots = _KNOTS[: len(values) - 1]
-    inside = interpolate.CubicSpline(knots, values[1:])(np.minimum(_LOG_ODDS, knots[-1]))
+    inside = CubicSpline(knots, values[1:])(np.minimum(_LOG_ODDS, knots[-1]))
     beyond = np.maximum(_LOG_ODDS - knots[-1], 0) * (values[-1] - values[-2])
     return np.concatenate([values[:1], inside + beyond])
 

@@ -42,7 +42,7 @@ def standardized(
     values = values - reference
     shift = shares @ values
     values -= shift
-    centres, squares = reference + shift, np.einsum("i,ij,ij->j", shares, values, values)
+    centres, squares = reference + shift, shares @ np.square(values)
     is_candidate = (squares > 0) & ~np.isin(np.r_[columns], task.excluded)
     if not task.centred:
         values += centres
