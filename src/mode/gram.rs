@@ -109,19 +109,6 @@ impl Gram {
         &self.diagonal
     }
 
-    /// The sum of an even power of a candidate's correlations with all columns, itself included.
-    /// It is averaged over the candidates at hand, and is one if none is.
-    pub fn correlation_sum(&self, set: &WorkingSet, half_power: i32) -> f64 {
-        let sum = |j: usize| {
-            let pairs = self.column(j).iter().zip(&self.diagonal);
-            let squares = pairs.map(|(x, own)| x * x / (own * self.diagonal[j]));
-            squares.map(|square| square.powi(half_power)).sum::<f64>()
-        };
-        let held = (set.n_fixed..self.columns.len()).filter(|&j| self.has(j));
-        let sums: Vec<f64> = held.map(sum).filter(|sum| sum.is_finite()).collect();
-        (sums.iter().sum::<f64>() / sums.len() as f64).max(1.0)
-    }
-
     /// The flat block of these columns, whether they were prepared or not.
     pub fn block(&self, set: &WorkingSet, members: &[usize]) -> Vec<f64> {
         let size = members.len();

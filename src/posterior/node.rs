@@ -87,6 +87,7 @@ impl Node {
             .map(|slot| Choices::new(slot, score))
             .collect();
         let mut node = Self { fit, slots, weight };
+        explorer.fitter.work += 300.0 * node.rivals().count() as f64;
         node.correct(explorer);
         Ok(node)
     }

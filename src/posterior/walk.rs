@@ -65,7 +65,6 @@ pub(super) fn gibbs(
         if at == n_visited {
             let floor = explorer.score(&next) - 0.8 * REACH;
             nodes.push(Node::new(explorer, next, 0.0, floor)?);
-            explorer.fitter.work += 300.0 * nodes[at].rivals().count() as f64;
         }
     }
 }

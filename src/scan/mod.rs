@@ -16,8 +16,8 @@ use crate::kernels::{Columns, add_scaled, for_each_above, map_rows, sum_of};
 
 /// The range of χ² statistics that counts toward [`Findings::tail`].
 pub const TAIL: Range<f64> = 4.0..12.0;
-/// The tail is summed in whole units of this size, so that the order of the sum cannot matter.
-const TAIL_UNIT: f64 = 1.0 / 1024.0;
+/// Statistics are summed in whole units of this size, so that the order of the sum cannot matter.
+const UNIT: f64 = 1.0 / 1024.0;
 
 /// What standardises the columns. Responses with equal frames share the column moments.
 #[derive(PartialEq, Serialize, Deserialize)]
@@ -98,6 +98,7 @@ pub struct Findings {
     /// Columns that are neither constant nor excluded.
     pub n_candidates: usize,
     tail_units: u64,
+    likeness_units: u64,
 }
 
 impl Findings {
@@ -111,12 +112,18 @@ impl Findings {
             shortlists: query.rankings.iter().map(empty).collect(),
             n_candidates: 0,
             tail_units: 0,
+            likeness_units: 0,
         }
     }
 
     /// How far the first ranking's statistics reach into [`TAIL`], summed over all columns.
     pub fn tail(&self) -> f64 {
-        self.tail_units as f64 * TAIL_UNIT
+        self.tail_units as f64 * UNIT
+    }
+
+    /// The sum of the second ranking's statistics over all columns, if there is a second.
+    pub fn likeness(&self) -> Option<f64> {
+        (self.shortlists.len() > 1).then_some(self.likeness_units as f64 * UNIT)
     }
 
     /// Joins the answers of different columns to the same queries.
@@ -125,6 +132,7 @@ impl Findings {
             for (whole, part) in whole.iter_mut().zip(part) {
                 whole.n_candidates += part.n_candidates;
                 whole.tail_units += part.tail_units;
+                whole.likeness_units += part.likeness_units;
                 for (list, more) in whole.shortlists.iter_mut().zip(part.shortlists) {
                     more.hits.into_iter().for_each(|hit| list.push(hit));
                 }
@@ -161,10 +169,16 @@ impl Findings {
                 sum
             });
             let statistics = statistics.unwrap_or_default();
-            if r == 0 {
-                let units =
-                    |x: f64| ((x.clamp(TAIL.start, TAIL.end) - TAIL.start) / TAIL_UNIT).floor();
-                self.tail_units += sum_of([&statistics], |[x]| units(x)) as u64;
+            let units = |range: Range<f64>| {
+                let (low, high) = (range.start, range.end);
+                sum_of([&statistics], move |[x]| {
+                    ((x.clamp(low, high) - low) / UNIT + 0.5).floor()
+                }) as u64
+            };
+            match r {
+                0 => self.tail_units += units(TAIL),
+                1 => self.likeness_units += units(0.0..1e6),
+                _ => {}
             }
             // A tie may still win a place, by its column's number.
             for_each_above(&statistics, list.threshold.next_down(), |j, statistic| {

@@ -4,7 +4,7 @@ use rustc_hash::FxHashSet;
 
 use super::explorer::{Explorer, FEW_COLUMNS};
 use super::probes;
-use super::strategy::{Effort, MANY_SAMPLES, MAX_DENSE_SAMPLES, search_working_set};
+use super::strategy::{Effort, MANY_SAMPLES, MAX_DENSE_SAMPLES, relatives, search_working_set};
 use crate::error::Result;
 use crate::kernels::Columns;
 
@@ -22,6 +22,8 @@ pub struct Growth {
     rounds: usize,
     /// The most effort that was spent without changing much.
     wasted: Effort,
+    /// See [`relatives`].
+    relatives: f64,
     pub is_finished: bool,
     pub ran_out_of_rounds: bool,
 }
@@ -88,12 +90,13 @@ impl Growth {
         findings: Findings,
     ) -> Result<()> {
         let (before, is_first) = (explorer.best.clone(), self.rounds == 0);
+        self.relatives = relatives(explorer, &findings).unwrap_or(self.relatives);
         // What is left over can be judged only once the plain signals are in.
         let is_early = is_first || (self.rounds == 1 && has_plain_entrants(explorer, &findings));
         let needed = match problem.screened {
             Some(_) => Effort::Thorough,
             None if is_early => Effort::Usual,
-            None => Effort::needed(explorer, &findings),
+            None => Effort::needed(explorer, &findings, self.relatives),
         };
         let effort = if needed > self.wasted {
             needed
@@ -115,7 +118,7 @@ impl Growth {
             forbid_interpolation(explorer);
         }
         if is_first || effort > Effort::Usual || !newcomers.is_empty() {
-            search_working_set(explorer, is_first, effort)?;
+            search_working_set(explorer, is_first, effort, self.relatives)?;
         }
         let has_moved = features_of(explorer, &explorer.best.support) != features_before;
         if effort > self.wasted && explorer.best.size().abs_diff(before.size()) <= 1 {

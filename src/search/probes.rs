@@ -75,7 +75,9 @@ pub fn seed_count(explorer: &Explorer) -> usize {
         explorer.prior.n_candidates,
     );
     if rows >= 400.0 {
-        return 0; // With so many samples, even features that hide each other stand out alone.
+        // With so many samples, even features that hide each other stand out alone. Without
+        // members, one seed shows how related the columns are.
+        return usize::from(explorer.best.size() == 0);
     }
     // Before reporting that nothing matters, look harder.
     let effort = if explorer.best.size() == 0 { 5e7 } else { 1e7 };

@@ -6,7 +6,7 @@ use super::explorer::Explorer;
 use super::probes;
 use crate::divergence::pearson;
 use crate::error::Result;
-use crate::mode::{Fit, Fitter};
+use crate::mode::Fit;
 use crate::problem::Dispersion;
 use crate::scan::Findings;
 
@@ -18,6 +18,15 @@ const DOUBTFUL_MARGIN: f64 = 4.0;
 pub const MANY_SAMPLES: f64 = 400.0;
 /// Beyond this many samples a dense start costs much and finds nothing that greedy steps miss.
 pub const MAX_DENSE_SAMPLES: f64 = 1500.0;
+
+/// A column's squared correlations with all the others, summed, beyond what chance would give.
+/// `None` if the pass had no vector made of columns.
+pub fn relatives(explorer: &Explorer, findings: &Findings) -> Option<f64> {
+    let (scale, p) = (explorer.fitter.scale, findings.n_candidates as f64);
+    let n = scale.total_weight;
+    let chance = p * n / (n - scale.n_fixed as f64) + 2.0 * (2.0 * p).sqrt();
+    Some(((findings.likeness()? - chance) / n - 1.0).max(0.0))
+}
 
 /// How hard to search the working set.
 #[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
@@ -34,21 +43,15 @@ pub enum Effort {
 
 impl Effort {
     /// Judged by the best support and by a pass on its residual.
-    pub fn needed(explorer: &Explorer, findings: &Findings) -> Effort {
+    pub fn needed(explorer: &Explorer, findings: &Findings, relatives: f64) -> Effort {
         let (scale, best, p) = (
             explorer.fitter.scale,
             &explorer.best,
             findings.n_candidates as f64,
         );
         let excess = (findings.tail() - NOISE_TAIL.0 * p) / (NOISE_TAIL.1 * p).sqrt();
-        // Columns that are alike reach the tail together, so that it varies more.
-        let alike = || {
-            explorer
-                .fitter
-                .gram
-                .correlation_sum(&explorer.fitter.set, 2)
-        };
-        if scale.n_outputs == 1 && excess > 3.0 && excess > 3.0 * alike().sqrt() {
+        // Related columns reach the tail together, so that it varies more.
+        if scale.n_outputs == 1 && excess > 3.0 * (1.0 + 0.7 * relatives).sqrt() {
             return Effort::Thorough;
         }
         let has_few_samples = scale.total_weight < 25.0 * best.size() as f64;
@@ -65,7 +68,12 @@ impl Effort {
     }
 }
 
-pub fn search_working_set(explorer: &mut Explorer, is_first: bool, effort: Effort) -> Result<()> {
+pub fn search_working_set(
+    explorer: &mut Explorer,
+    is_first: bool,
+    effort: Effort,
+    relatives: f64,
+) -> Result<()> {
     let (n_columns, scale) = (
         explorer.fitter.set.candidates().len(),
         explorer.fitter.scale,
@@ -79,6 +87,7 @@ pub fn search_working_set(explorer: &mut Explorer, is_first: bool, effort: Effor
     let (margin, noise_shares, n_starts): (f64, &[f64], usize) = match effort {
         Effort::Usual if scale.total_weight >= MANY_SAMPLES => (4.0, &[], 1),
         Effort::Usual => (10.0, &[], 1),
+        Effort::Doubtful if scale.total_weight >= MANY_SAMPLES => (50.0, &[0.03], 3),
         Effort::Doubtful => (30.0, &[0.03], 3),
         Effort::Thorough => (50.0, &[0.03, 0.1, 0.01], if is_small { 8 } else { 1 }),
     };
@@ -90,7 +99,7 @@ pub fn search_working_set(explorer: &mut Explorer, is_first: bool, effort: Effor
         climb(explorer, margin)?;
     }
     settled = Some(explorer.best.key);
-    if scale.n_outputs == 1 && !noise_shares.is_empty() && may_be_astray(explorer) {
+    if scale.n_outputs == 1 && !noise_shares.is_empty() && may_be_astray(explorer, relatives) {
         explorer.dense_starts(noise_shares)?;
     }
     let n_seeds = match is_small {
@@ -111,23 +120,18 @@ pub fn search_working_set(explorer: &mut Explorer, is_first: bool, effort: Effor
 
 /// Whether a dense start may find what greedy steps have missed. It needs nearly all of y to be
 /// signal, which among related columns the greedy steps would have shown by now.
-fn may_be_astray(explorer: &Explorer) -> bool {
-    let Fitter {
-        scale,
-        gram,
-        set,
-        null,
-        ..
-    } = &explorer.fitter;
-    if scale.total_weight < MANY_SAMPLES {
-        return true;
-    }
+fn may_be_astray(explorer: &Explorer, relatives: f64) -> bool {
+    let (scale, null) = (explorer.fitter.scale, &explorer.fitter.null);
+    let n = scale.total_weight;
+    let unexplained = |loss: f64| {
+        (2.0 * (scale.log_likelihood(null.loss) - scale.log_likelihood(loss)) / n).exp()
+    };
     let least = (explorer.fits.iter().map(|fit| fit.loss)).fold(f64::MAX, f64::min);
-    let gain = scale.log_likelihood(least) - scale.log_likelihood(null.loss);
-    let unexplained = (-2.0 * gain / scale.total_weight).exp();
-    // Unrelated columns would give one.
-    let relatedness = scale.total_weight * (gram.correlation_sum(set, 1) - 1.0) / set.len() as f64;
-    scale.total_weight < MAX_DENSE_SAMPLES && (unexplained < 0.4 || relatedness < 5.0)
+    // Correlations among the columns are at least twice what chance gives.
+    let are_related = relatives > explorer.prior.n_candidates as f64 / n;
+    let is_hopeful =
+        unexplained(explorer.best.loss) > 0.15 && (unexplained(least) < 0.4 || !are_related);
+    n < MANY_SAMPLES || (n < MAX_DENSE_SAMPLES && is_hopeful)
 }
 
 /// Goes forward past the best score and back again, then polishes, until nothing improves.

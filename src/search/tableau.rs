@@ -118,7 +118,7 @@ impl Tableau {
         fitter.gram.update(&set);
         let n_products = fitter.gram.prepare(&set, members.iter().copied());
         let n_vectors = n_products + if expansion.is_some() { 2 * m } else { 0 };
-        let per_column = members.len() * (2 * members.len() + 30 * m) + 200;
+        let per_column = members.len() * (2 * members.len() + 30 * m) + 30;
         fitter.work += set.len() as f64
             * (per_column as f64 + 3.0 * fitter.scale.nominal_rows * n_vectors as f64);
 
