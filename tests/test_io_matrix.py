@@ -116,6 +116,15 @@ def test_a_quoted_name_may_span_lines_in_a_narrow_table(tmp_path):
     assert_is_clean(read_matrix(tmp_path / "x.csv"), ["s1", "s\n2", "s3"])
 
 
+def test_quoted_names_may_span_lines_in_a_long_table(tmp_path):
+    names = [f"a sample with a long name\n{row}" for row in range(60_000)]
+    rows = "".join(f'"{name}",{row},1\n' for row, name in enumerate(names))
+    (tmp_path / "x.csv").write_text("sample,a,b\n" + rows)
+    matrix = read_matrix(tmp_path / "x.csv")
+    assert list(matrix.sample_names) == names
+    assert matrix.values[:, 0].tolist() == list(range(60_000))
+
+
 def test_orientation(read):
     unclear = GENES_IN_ROWS.format("id")
     with pytest.raises(ValueError, match="samples_in"):

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import reference
-from scipy.special import expit
+from scipy.special import expit, softmax
 
 from bregsparse import BregmanClassifier, BregmanRegressor, score_support
 from bregsparse.datasets import simulate
@@ -97,3 +97,35 @@ def test_many_signals_with_copies_share_evenly():
     assert model.selected_.tolist() == list(range(0, 48, 4))
     assert model.inclusion_probabilities_[:48] == pytest.approx(0.25, abs=0.01)
     assert np.array_equal(model.credible_sets(), np.arange(48).reshape(12, 4))
+
+
+@pytest.mark.parametrize("seed", range(170, 200))
+def test_every_tied_copy_survives_the_narrowing_of_the_posterior(seed):
+    rng = np.random.default_rng(seed)
+    signal, X = rng.normal(size=(300, 1)), rng.normal(size=(300, 300))
+    X[:, :14] = signal * rng.uniform(0.5, 2, 14) + rng.normal(size=14)
+    model = BregmanRegressor().fit(X, signal[:, 0] + rng.normal(size=300))
+    assert model.inclusion_probabilities_[:14] == pytest.approx(1 / 14, abs=0.005)
+
+
+def test_the_walk_matches_a_posterior_that_factorises():
+    """Blocks of near-copies are exactly orthogonal, so each has a posterior of its own."""
+    rng = np.random.default_rng(0)
+    n, n_blocks, width = 600, 8, 6
+    basis = np.linalg.qr(rng.normal(size=(n, 500)))[0] * np.sqrt(n)
+    X, signals = basis[:, n_blocks:].copy(), basis[:, :n_blocks]
+    X[:, : n_blocks * width] = np.repeat(signals, width, axis=1) + 0.07 * X[:, : n_blocks * width]
+    y = signals @ np.full(n_blocks, 0.5) + rng.normal(size=n)
+    model = BregmanRegressor(dispersion=1.0, fit_intercept=False).fit(X, y)
+
+    z = (y @ X / np.linalg.norm(X, axis=0))[: n_blocks * width].reshape(n_blocks, width)
+    exact = softmax(z**2 / 2 - np.log(np.abs(z)), axis=1).ravel()
+    assert exact.max() < 0.9
+    assert model.inclusion_probabilities_[: len(exact)] == pytest.approx(exact, abs=0.03)
+
+
+def test_many_signals_keep_a_support_of_every_small_size():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(600, 400))
+    model = BregmanRegressor(posterior=False).fit(X, X[:, :60].sum(axis=1) + rng.normal(size=600))
+    assert set(range(30)) <= set(model.path_.best_by_size)

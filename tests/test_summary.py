@@ -176,3 +176,13 @@ def test_non_convergence():
     solution = replace(model._model.solution, converged=False)
     model._fitted_model = replace(model._model, solution=solution)
     assert "did not converge" in notes(model)
+
+
+def test_a_subclass_with_other_parameters_has_a_summary():
+    class Counts(BregmanRegressor):
+        def __init__(self, lam="auto"):
+            super().__init__(family="poisson", lam=lam)
+
+    rng = np.random.default_rng(0)
+    model = Counts().fit(rng.normal(size=(40, 5)), rng.poisson(2, 40))
+    assert "poisson, log link" in str(model.summary())

@@ -126,7 +126,7 @@ def _response(estimator: "BregmanEstimator", model: Model) -> str:
         return f"{len(model.classes)} classes, multinomial"
     n_outputs = model.solution.outputs.shape[1]
     several = f", {n_outputs} responses" if n_outputs > 1 else ""
-    return f"{estimator._parameters()['family']}, {model.link} link{several}"
+    return f"{vars(estimator)['family']}, {model.link} link{several}"
 
 
 def _facts(estimator: "BregmanEstimator", table: Table) -> dict[str, str]:

@@ -86,12 +86,12 @@ fn node_at_mode(explorer: &mut Explorer) -> Result<Node> {
 fn narrowed(explorer: &mut Explorer, root: Node) -> Result<Node> {
     let probable = root.rivals().filter(|rival| rival.1 > KEPT_ODDS);
     let probable: FxHashSet<usize> = probable.map(|rival| rival.0).collect();
-    let room = root.fit.size() + probable.len().max(LEAST_KEPT);
-    let is_dear = explorer.fitter.scale.nominal_rows > 200.0 && explorer.fitter.set.len() > room;
+    let (count, fitter) = (probable.len().max(LEAST_KEPT), &explorer.fitter);
+    let is_dear = fitter.scale.nominal_rows > 200.0 && fitter.set.len() > root.fit.size() + count;
     if !is_dear || root.share() > 0.1 {
         return Ok(root);
     }
-    explorer.keep_rivals(root.rivals(), room)?;
+    explorer.keep_rivals(root.rivals(), count)?;
     if explorer.fitter.is_quadratic() {
         explorer.fitter.gram.prepare_all(&explorer.fitter.set);
     }

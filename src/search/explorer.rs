@@ -66,22 +66,23 @@ impl Explorer {
         self.fit(&from.support, from)
     }
 
-    /// Shrinks the working set to the members of the best supports and, as far as there is `room`,
-    /// the `rivals` of highest merit. Forgets the other supports.
+    /// Shrinks the working set to the members of the best supports, and the `count` of `rivals`
+    /// that have the highest merit. Forgets the other supports.
     pub fn keep_rivals(
         &mut self,
         rivals: impl Iterator<Item = (usize, f64)>,
-        room: usize,
+        count: usize,
     ) -> Result<()> {
         let mut leaders = self.leaders(8);
         leaders.retain(|fit| self.score(fit) > self.best_score() - 4.5);
-        let mut kept: FxHashSet<usize> =
-            leaders.iter().flat_map(|fit| fit.support.clone()).collect();
+        leaders.insert(0, self.best.clone()); // Among ties it may not be one of the leaders.
         let mut rivals: Vec<(usize, f64)> = rivals.collect();
         rivals.sort_by(|a, b| b.1.total_cmp(&a.1));
+        let mut kept = FxHashSet::default();
         for (rival, _) in rivals {
-            kept.extend((kept.len() < room).then_some(rival));
+            kept.extend((kept.len() < count).then_some(rival));
         }
+        kept.extend(leaders.iter().flat_map(|fit| &fit.support));
         let mut kept: Vec<usize> = kept.into_iter().collect();
         kept.sort_unstable();
         self.fitter.retain(&kept);
@@ -91,11 +92,11 @@ impl Explorer {
             support: (fit
                 .support
                 .iter()
-                .map(|j| n_fixed + kept.partition_point(|l| l < j)))
+                .map(|j| n_fixed + kept.binary_search(j).expect("members are kept")))
             .collect(),
             ..fit.clone()
         };
-        self.restart(&renumbered(&self.best.clone()))?;
+        self.restart(&renumbered(&leaders[0]))?;
         for leader in leaders.iter().map(|fit| renumbered(fit)) {
             self.fit(&leader.support, &leader)?;
         }

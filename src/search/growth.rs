@@ -7,7 +7,6 @@ use super::probes;
 use super::strategy::{Effort, MANY_SAMPLES, MAX_DENSE_SAMPLES, relatives, search_working_set};
 use crate::error::Result;
 use crate::kernels::Columns;
-
 use crate::problem::Problem;
 use crate::scan::{Findings, Hit, Ranking, Source};
 
@@ -213,5 +212,6 @@ fn make_room(explorer: &mut Explorer, newcomers: usize) -> Result<()> {
     }
     let best = explorer.best.clone();
     let slots = explorer.slots(&best, explorer.best_score() - 12.0)?;
-    explorer.keep_rivals(slots.into_iter().flat_map(|slot| slot.entries), room)
+    let rivals = slots.into_iter().flat_map(|slot| slot.entries);
+    explorer.keep_rivals(rivals, room.saturating_sub(best.size()))
 }

@@ -116,7 +116,7 @@ fn point_at(anchor: &Explorer, lambda: f64) -> Result<PathPoint> {
 impl Path {
     pub fn trace(mut anchor: Explorer, lambdas: Option<&[f64]>) -> Result<Self> {
         // Walk down to the empty model, so that every size has a support.
-        while !anchor.fitter.is_costly(anchor.best.size()) {
+        while anchor.fitter.is_quadratic() || !anchor.fitter.is_costly(anchor.best.size()) {
             let best = anchor.best.clone();
             anchor.backward(best.clone(), f64::INFINITY)?;
             if anchor.best.key == best.key {

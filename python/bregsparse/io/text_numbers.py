@@ -48,13 +48,15 @@ def read_numbers(
 def _blocks(lines: Iterable[Line]) -> Iterator[dict[int, str]]:
     """Batches of lines, by their numbers."""
     block: dict[int, str] = {}
-    size = 0
+    size = quotes = 0
     for number, line in lines:
         block[number] = line
         size += len(line)
-        if size > _BLOCK_CHARACTERS:
+        quotes += line.count('"') if '"' in line else 0
+        # A quoted name may span lines, but a stray quote must not swallow the file.
+        if size > _BLOCK_CHARACTERS * (1 + quotes % 2):
             yield block
-            block, size = {}, 0
+            block, size, quotes = {}, 0, 0
     if block:
         yield block
 
