@@ -1,6 +1,6 @@
 """The background's coefficients and the error of its predictions."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
@@ -21,6 +21,16 @@ _MAX_HEDGED_ENTRIES = 1 << 22
 _LEAST_HEDGED_FEATURES = 100
 
 
+@dataclass(frozen=True)
+class Weighed:
+    """A station's part in the posterior."""
+
+    station: Station
+    solution: Solution
+    weight: float
+    typical_g: np.ndarray
+
+
 def _residuals(features: Features, task: Task, solution: Solution) -> np.ndarray:
     supports = solution.modes.only(solution.chosen)
     coef = supports.coef
@@ -31,20 +41,24 @@ def _residuals(features: Features, task: Task, solution: Solution) -> np.ndarray
 
 
 def estimate(
-    features: Features,
-    task: Task,
-    kinship: Kinship,
-    fits: list[tuple[Station, Solution, float]],
-    share: float,
+    features: Features, task: Task, kinship: Kinship, fits: list[Weighed], share: float
 ) -> Background:
-    """The average over `fits`, which holds each station with its solution and its weight."""
+    """The average over the stations, and over the g that each stands for."""
     dual, variance = np.zeros(len(task.rows)), 0.0
-    for station, solution, weight in fits:
-        spectrum, g = station.spectrum, station.g
-        if spectrum is not None:
-            dispersion = solution.modes.dispersion[solution.chosen]
-            dual += weight * spectrum.dual(g, _residuals(features, spectrum.task, solution))
-            variance += weight * dispersion * spectrum.held_out_variance(g)
+    for fit in fits:
+        spectrum, solution = fit.station.spectrum, fit.solution
+        if spectrum is None:
+            continue
+        rotated = spectrum.rotate(_residuals(features, spectrum.task, solution)[:, None])[:, 0]
+        dual += fit.weight * spectrum.dual(fit.typical_g, rotated)
+        dispersions = np.full(len(fit.typical_g), solution.modes.dispersion[solution.chosen])
+        if task.dispersion is None and rotated.any():
+            # The more of the residual is background, the less is noise.
+            left = rotated**2 @ (
+                1 / (1 + np.outer(spectrum.values, [fit.station.g, *fit.typical_g]))
+            )
+            dispersions *= left[1:] / left[0]
+        variance += fit.weight * np.mean(dispersions * spectrum.held_out_variances(fit.typical_g))
     coef = kinship.effects(features, task, dual)
     return Background(coef, -float(coef @ kinship.centres), share, float(np.sqrt(variance)))
 

@@ -11,8 +11,9 @@ from .._engine import Run, Solution, conclude, search
 from .._features import Features
 from .._job import Job
 from .._task import Task
+from . import _grid
 from ._binary import LATENT_VARIANCES, BinaryResponse
-from ._estimate import estimate, hedged
+from ._estimate import Weighed, estimate, hedged
 from ._gaussian import GaussianResponse
 from ._kinship import Kinship, standardized
 from ._merge import merged
@@ -65,10 +66,10 @@ def _on_common_scale(station: Station, solution: Solution) -> Solution:
 
 
 def _average(features: Features, job: Job, kinship: Kinship, survey: Survey, run: Run) -> Solution:
-    masses, shares = survey.cells()
+    masses, spreads = survey.cells()
     hopeful = np.flatnonzero(masses > masses.max() - _HOPELESS)
     stations = [survey.stations[index] for index in hopeful]
-    masses, shares = masses[hopeful], shares[hopeful]
+    masses, spreads = masses[hopeful], spreads[hopeful]
     concluded = conclude([station.searched for station in stations], job.settings, run)
     solutions = list(map(_on_common_scale, stations, concluded))
     best = solutions[masses.argmax()]
@@ -78,10 +79,16 @@ def _average(features: Features, job: Job, kinship: Kinship, survey: Survey, run
 
     weights = np.where(special.softmax(masses) > _LEAST_WEIGHT, special.softmax(masses), 0.0)
     weights /= weights.sum()
-    fits = [fit for fit in zip(stations, solutions, weights.tolist(), strict=True) if fit[2]]
-    share = float(weights @ shares) if best.n_candidates else 0.0
+    fits = [
+        Weighed(station, solution, weight, survey.typical_g(station, spread))
+        for station, solution, weight, spread in zip(
+            stations, solutions, weights.tolist(), spreads, strict=True
+        )
+        if weight
+    ]
+    share = float(weights @ spreads @ _grid.SHARES) if best.n_candidates else 0.0
     background = estimate(features, job.task, kinship, fits, share)
-    parts = [(fit.posterior, weight) for _, fit, weight in fits if fit.posterior is not None]
+    parts = [(part, fit.weight) for fit in fits if (part := fit.solution.posterior) is not None]
     posterior = None
     if parts:
         correlate = partial(_correlations, features, job.task)

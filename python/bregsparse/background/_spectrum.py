@@ -52,18 +52,20 @@ class Spectrum:
         whitener /= np.sqrt(self.task.observations.weights)[:, None]
         return whitened(self.task, whitener)
 
-    def dual(self, g: float, residuals: np.ndarray) -> np.ndarray:
-        """K times this is the background's posterior mean, given what the other terms leave."""
-        rotated = (self.roots * residuals) @ self.vectors
-        return self.roots * (self.vectors @ (rotated * g / (1 + g * self.values)))
+    def dual(self, gs: np.ndarray, rotated: np.ndarray) -> np.ndarray:
+        """K times this is the background's posterior mean, averaged over `gs`, given the rotated
+        residuals of the other terms."""
+        shrinkage = np.mean(gs / (1 + np.outer(self.values, gs)), axis=1)
+        return self.roots * (self.vectors @ (rotated * shrinkage))
 
-    def held_out_variance(self, g: float) -> float:
-        """The background's mean variance at a sample given the others, at unit dispersion."""
-        weights, kept = self.task.observations.weights, 1 / (1 + g * self.values)
-        leverages = np.einsum("ij,ij,j->i", self.vectors, self.vectors, 1 - kept)
+    def held_out_variances(self, gs: np.ndarray) -> np.ndarray:
+        """At each g, the background's mean variance at a sample given the others, at unit
+        dispersion."""
+        weights, kept = self.task.observations.weights, 1 / (1 + np.outer(gs, self.values))
+        leverages = (1 - kept) @ np.square(self.vectors).T
         if self.task.centred:
             # Centring ties each sample to the others, unless the intercept is refitted as well.
             ones = self.roots @ self.vectors
-            leverages += (self.vectors @ (kept * ones)) ** 2 / (kept @ ones**2)
+            leverages += ((kept * ones) @ self.vectors.T) ** 2 / (kept @ ones**2)[:, None]
         variances = leverages / self.roots**2 / (1 - leverages / np.maximum(weights, 1))
-        return float(np.average(variances, weights=weights))
+        return np.average(variances, axis=1, weights=weights)

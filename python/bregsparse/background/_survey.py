@@ -162,14 +162,18 @@ class Survey:
         return best
 
     def cells(self) -> tuple[np.ndarray, np.ndarray]:
-        """For each station, over the g nearest to it: its mode's log mass and the mean share."""
+        """For each station, over the g nearest to it: its mode's log mass, and its spread over the
+        grid."""
         owners = np.zeros(len(_grid.ODDS), dtype=int)
         if len(self.stations) > 1:
             distances = [_distances(station.index)[1:] for station in self.stations[1:]]
             owners[1:] = 1 + np.argmin(distances, axis=0)
-        masses, shares = [], []
-        for number, station in enumerate(self.stations):
-            logs = (station.profile.scores + _grid.LOG_PRIOR)[owners == number]
-            masses.append(special.logsumexp(logs))
-            shares.append(special.softmax(logs) @ _grid.SHARES[owners == number])
-        return np.array(masses), np.array(shares)
+        logs = np.array([station.profile.scores + _grid.LOG_PRIOR for station in self.stations])
+        logs[owners != np.arange(len(logs))[:, None]] = -np.inf
+        return special.logsumexp(logs, axis=1), special.softmax(logs, axis=1)
+
+    def typical_g(self, station: Station, spread: np.ndarray) -> np.ndarray:
+        """Equally likely values over a station's cell; a linearisation holds at its own alone."""
+        if not self.response.is_exact:
+            return np.array([station.g])
+        return _grid.ODDS[np.searchsorted(np.cumsum(spread), np.linspace(0.05, 0.95, 10))]
