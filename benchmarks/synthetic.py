@@ -91,6 +91,14 @@ def dense(
     return with_response(X, X @ coef, coef, family, rng)
 
 
+def on_factors(n: int, p: int, n_factors: int, k: int, effect: float, rng: Generator) -> Problem:
+    """Like expression data: hidden factors give every column a third of its variance."""
+    shared = rng.normal(size=(p, n_factors)) @ rng.normal(size=(n_factors, n))
+    X = (shared / np.sqrt(2 * n_factors) + rng.normal(size=(p, n))).T
+    coef = signals(p, k, effect, rng)
+    return with_response(X, X @ coef, coef, "gaussian", rng)
+
+
 def sparse_counts(n: int, p: int, density: float, k: int, effect: float, rng: Generator) -> Problem:
     filled = round(n * density)
     rows = [np.sort(rng.choice(n, filled, replace=False)).astype(np.int32) for _ in range(p)]

@@ -13,10 +13,11 @@ from numpy.random import Generator
 
 from .. import chart, real, synthetic
 from ..problem import Problem
-from ..report import Row, Settings, at_least, at_most, below, skip_without_data, table
+from ..report import Row, Settings, at_least, at_most, below, skip_without_data, table, text
 from ..timing import DEFAULT, MODE, NOTE, PASS, TWO_THREADS, Timings, measure
 
 ABESS, GLMNET_CV = "abess.ebic", "glmnet.lasso_cv"
+TWO_THREAD_PASS = "bregsparse.pass_on_two_threads"
 PATHS = ("adelie.path", "glmnet.path")
 # The peers that can fit each family. skglm compiles at each start, so it joins the main cases only.
 PEERS = {
@@ -81,6 +82,7 @@ CASES = {
     "wide": Case(dense("gaussian", 200, 1_000_000, 5)),
     "rho0.95": Case(dense("gaussian", rho=0.95)),
     "100-signals": Case(dense("gaussian", 2000, 20_000, 100)),
+    "factors": Case(partial(synthetic.on_factors, 600, 20_000, 20, 8, 0.4)),
     "noise": Case(dense("gaussian", k=0)),
     **{f"real-{name}": public(name) for name in real.SETS if name[-2:] not in ("-2", "-4", "-5")},
     "predict": Case(dense("gaussian"), ours="bregsparse.predict", peers=("abess.predict",)),
@@ -99,7 +101,7 @@ def _methods(settings: Settings, case: Case, family: str) -> list[str]:
     ours = [PASS, case.ours] + [MODE] * (case.ours == DEFAULT)
     peers = PEERS.get(family, ()) if case.peers is None else case.peers
     if case.tier != "other":
-        ours.append(TWO_THREADS)
+        ours += [TWO_THREADS] + [TWO_THREAD_PASS] * (case.tier == "large")
         peers += (GLMNET_CV, "skglm.mcp") + ("skglm.mcp_newton",) * (family != "poisson")
     return ours + list(peers) * settings.peers
 
@@ -127,23 +129,26 @@ def _targets(case: Case, timings: Timings, matrix_bytes: float) -> dict[str, str
             "mode: time in passes": at_most(speedup(PASS, MODE), 6),
             "extra memory, % of X": below(100 * fit.extra_bytes / matrix_bytes, 10),
             "two threads against one": at_least(speedup(TWO_THREADS, DEFAULT), 1.6),
+            "the same for NumPy's pass": text(speedup(TWO_THREAD_PASS, PASS)),
         }
     return targets
 
 
-def _relative(name: str, results: dict[str, Timings]) -> Row:
+def _relative(name: str, results: dict[str, Timings], sizes: dict[str, float]) -> Row:
     fit, base = results[name][DEFAULT], results["medium-gaussian"][DEFAULT]
     time_limit, memory_limit = RELATIVE[name]
-    memory = fit.extra_bytes / base.extra_bytes if base.extra_bytes else np.nan
+    # With X, since the medium case fits into memory that the process already holds.
+    memory = (sizes[name] + fit.extra_bytes) / (sizes["medium-gaussian"] + base.extra_bytes)
     return {
         "case": name,
         "time": at_most(fit.seconds / base.seconds, time_limit),
-        "extra memory": at_most(memory, memory_limit),
+        "peak memory, X included": at_most(memory, memory_limit),
     }
 
 
 def run(settings: Settings) -> None:
     results: dict[str, Timings] = {}
+    sizes: dict[str, float] = {}
     verdicts: dict[str, list[Row]] = {"small": [], "medium": [], "large": [], "other": []}
     for name in settings.chosen(CASES):
         case = CASES[name]
@@ -153,11 +158,12 @@ def run(settings: Settings) -> None:
             family, (n, p) = problems[0].family, problems[0].X.shape
             results[name] = timings = measure(_methods(settings, case, family), problems)
             table(f"{name}: {n:,} × {p:,}, data sets: {len(problems)}", timings.rows(name))
-            verdicts[case.tier].append({"case": name, **_targets(case, timings, 8 * n * p)})
+            sizes[name] = 8 * n * p
+            verdicts[case.tier].append({"case": name, **_targets(case, timings, sizes[name])})
             del problems  # the next case may need the memory
     for tier, rows in verdicts.items():
         table(f"Targets: {tier} cases", rows, f"{NOTE} The mode is posterior=False.")
     if "medium-gaussian" in results:
-        rows = [_relative(name, results) for name in RELATIVE if name in results]
+        rows = [_relative(name, results, sizes) for name in RELATIVE if name in results]
         table("As multiples of medium-gaussian", rows)
     chart.save(results)

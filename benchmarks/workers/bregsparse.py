@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 import bregsparse
 
@@ -54,3 +55,9 @@ def one_pass(problem: Problem) -> Call:
         return lambda: {"products": design.products(np.asfortranarray(residual[:, None]))}
     residual = residual.astype(problem.X.dtype)
     return lambda: {"products": problem.X.T @ residual}
+
+
+def pass_on_two_threads(problem: Problem) -> Call:
+    """How much a second thread can gain where memory is the limit."""
+    threadpool_limits(2)
+    return one_pass(problem)
