@@ -25,7 +25,8 @@ pub fn relatives(explorer: &Explorer, findings: &Findings) -> Option<f64> {
     let (scale, p) = (explorer.fitter.scale, findings.n_candidates as f64);
     let n = scale.total_weight;
     let chance = p * n / (n - scale.n_fixed as f64) + 2.0 * (2.0 * p).sqrt();
-    Some(((findings.likeness()? - chance) / n - 1.0).max(0.0))
+    // One is the column itself, and a couple more are within the error of one vector.
+    Some(((findings.likeness()? - chance) / n - 3.0).max(0.0))
 }
 
 /// How hard to search the working set.
