@@ -1,10 +1,11 @@
 """Timings, each in a fresh process on one thread, and the tables made of them."""
 
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from typing import TypeVar
 
 import click
@@ -15,6 +16,7 @@ from .report import Row, mean, text
 from .runner import MethodFailed, Worker, on_disk
 
 T = TypeVar("T")
+_MOST_SHARED_BYTES = 2e8
 
 DEFAULT, MODE, PASS = "bregsparse.default", "bregsparse.mode", "bregsparse.one_pass"
 TWO_THREADS = "bregsparse.two_threads"
@@ -82,25 +84,41 @@ def best_time(seconds_of_a_run: Callable[[], float], *earlier: float) -> float:
     return min(times)
 
 
-def measure(methods: Iterable[str], problems: Sequence[Problem]) -> Timings:
+def measure(methods: Sequence[str], problems: Sequence[Problem]) -> Timings:
+    """The machine's speed drifts, so where memory allows, the methods take turns on each set."""
+    is_small = getattr(problems[0].X, "nbytes", np.inf) < _MOST_SHARED_BYTES
     timings = Timings()
     with ExitStack() as stack:
         folders = [stack.enter_context(on_disk(problem)) for problem in problems]
-        for method in methods:
-            try:
-                with Worker(method) as worker:
-                    _warm_up(worker, problems[0])
-                    fits = []
-                    for folder in folders:
-                        worker.load(folder)
-                        fit = worker.run(watch_memory=True)
-                        seconds = best_time(partial(_seconds_of_run, worker), fit.seconds)
-                        fits.append(replace(fit, seconds=seconds))
-                timings[method] = _averaged(fits, problems)
-            except MethodFailed as failure:
-                click.echo(failure, err=True)
-                timings[method] = Timing()
+        for group in [methods] if is_small else [[method] for method in methods]:
+            fits = _in_turns(group, problems[0], folders)
+            for method in group:
+                timings[method] = _averaged(fits[method], problems) if method in fits else Timing()
     return timings
+
+
+def _in_turns(methods: Sequence[str], first: Problem, folders: list[Path]) -> dict[str, list[Fit]]:
+    """Each method's fits, with their best times. One that fails is left out."""
+    fits: dict[str, list[Fit]] = {method: [] for method in methods}
+    with ExitStack() as stack:
+        workers = {method: stack.enter_context(Worker(method)) for method in methods}
+        for folder in [None, *folders]:
+            for method in list(fits):
+                try:
+                    if folder is None:
+                        _warm_up(workers[method], first)
+                    else:
+                        fits[method].append(_best_fit(workers[method], folder))
+                except MethodFailed as failure:
+                    click.echo(failure, err=True)
+                    del fits[method]
+    return fits
+
+
+def _best_fit(worker: Worker, folder: Path) -> Fit:
+    worker.load(folder)
+    fit = worker.run(watch_memory=True)
+    return replace(fit, seconds=best_time(partial(_seconds_of_run, worker), fit.seconds))
 
 
 def _seconds_of_run(worker: Worker) -> float:
