@@ -131,6 +131,13 @@ pub struct Origin {
     pub scale: f64,
 }
 
+/// What a search of nearly the same problem held in the end.
+#[derive(Clone)]
+pub struct Earlier {
+    pub features: Vec<usize>,
+    pub n_candidates: usize,
+}
+
 pub struct Problem {
     pub model: Arc<Model>,
     pub rows: RowMap,
@@ -141,6 +148,8 @@ pub struct Problem {
     pub max_size: usize,
     /// Search only these features. The size prior still counts them all.
     pub screened: Option<Vec<usize>>,
+    /// Starting from this saves a pass.
+    pub earlier: Option<Earlier>,
     /// The seed of the calibration guard, or `None` to go without.
     pub calibration_seed: Option<u64>,
 }

@@ -79,6 +79,10 @@ def solve_jointly(features: Features, task: Task, settings: Settings, run: Run) 
         trusted = _trusted(searched.solution)
         if trusted.features.tolist() in supports:
             break
+        if supports and task.screened is None:
+            # From here on the covariance changes little, and so do the columns worth holding.
+            earlier = searched.path.working_set(), searched.solution.n_candidates
+            task = replace(task, earlier=earlier)
         supports.append(trusted.features.tolist())
         fitted = trusted.terms(features, searched.task) @ trusted.coef @ outputs
         residuals = data.y - data.offset - fitted

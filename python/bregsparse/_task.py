@@ -51,6 +51,8 @@ class Task:
     max_size: int
     calibration_seed: int | None
     screened: list[int] | None = None
+    # The working set and the count of candidates of a like search, to start from. Not if screened.
+    earlier: tuple[list[int], int] | None = None
     # (n, n); the core applies it to X's columns. y, offset and fixed come already whitened.
     whitener: np.ndarray | None = None
 

@@ -11,7 +11,7 @@ use crate::divergence::{
 };
 use crate::error::{Result, require};
 use crate::kernels::Columns;
-use crate::problem::{Dispersion, Model, Problem, RowMap};
+use crate::problem::{Dispersion, Earlier, Model, Problem, RowMap};
 
 pub fn columns_of(matrix: &PyReadonlyArray2<f64>) -> Columns {
     let matrix = matrix.as_array();
@@ -97,6 +97,7 @@ pub struct Task<'py> {
     centred: bool,
     excluded: Vec<usize>,
     screened: Option<Vec<usize>>,
+    earlier: Option<(Vec<usize>, usize)>,
     dispersion: Option<f64>,
     loss_floor: f64,
     tau: f64,
@@ -117,8 +118,9 @@ impl Task<'_> {
             }),
         };
         require(rows.rows.iter().all(|&i| i < design_rows), "no such row")?;
-        let mut screened = self.screened.iter().flatten();
-        require(screened.all(|&j| j < p), "no such column")?;
+        let earlier = self.earlier.iter().map(|earlier| &earlier.0);
+        let mut named = self.screened.iter().chain(earlier).flatten();
+        require(named.all(|&j| j < p), "no such column")?;
         let model = Model {
             divergence: self.loss.into_divergence()?,
             response: self.observations.into_response(),
@@ -142,6 +144,10 @@ impl Task<'_> {
             size_penalty: self.size_penalty,
             max_size: self.max_size,
             screened: self.screened,
+            earlier: self.earlier.map(|(features, n_candidates)| Earlier {
+                features,
+                n_candidates,
+            }),
             calibration_seed: self.calibration_seed,
         })
     }

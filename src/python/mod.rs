@@ -91,6 +91,12 @@ impl Path {
     fn describe<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
         output::path(py, &self.0)
     }
+
+    /// The columns of X that the search held in the end.
+    fn working_set(&self) -> Vec<usize> {
+        let set = &self.0.points[self.0.anchor].explorer.fitter.set;
+        set.candidates().map(|j| set.origins[j].feature).collect()
+    }
 }
 
 /// One `Path` for each task, or in its place the exception that the task raised.

@@ -81,6 +81,19 @@ impl Growth {
         Ok(rankings)
     }
 
+    /// Takes the place of the first pass.
+    pub fn resume(
+        &mut self,
+        problem: &Problem,
+        explorer: &mut Explorer,
+        source: &dyn Source,
+        features: &[usize],
+    ) -> Result<()> {
+        self.rounds = 1;
+        admit(problem, explorer, source, features, true)?;
+        search_working_set(explorer, true, Effort::Usual, self.relatives)
+    }
+
     pub fn absorb(
         &mut self,
         problem: &Problem,
@@ -109,13 +122,7 @@ impl Growth {
             None => self.choose(explorer, findings, effort, is_early),
         };
         let features_before = features_of(explorer, &before.support);
-        make_room(explorer, newcomers.len())?;
-        let (origins, columns) = problem.standardize(&newcomers, source.gather(&newcomers)?);
-        explorer.fitter.admit(origins, columns);
-
-        if is_first {
-            forbid_interpolation(explorer);
-        }
+        admit(problem, explorer, source, &newcomers, is_first)?;
         if is_first || effort > Effort::Usual || !newcomers.is_empty() {
             search_working_set(explorer, is_first, effort, self.relatives)?;
         }
@@ -175,6 +182,22 @@ impl Growth {
         let features = hits.map(|hit| hit.feature).filter(|&j| seen.insert(j));
         features.take(capacity(explorer) / 2).collect()
     }
+}
+
+fn admit(
+    problem: &Problem,
+    explorer: &mut Explorer,
+    source: &dyn Source,
+    features: &[usize],
+    is_first: bool,
+) -> Result<()> {
+    make_room(explorer, features.len())?;
+    let (origins, columns) = problem.standardize(features, source.gather(features)?);
+    explorer.fitter.admit(origins, columns);
+    if is_first {
+        forbid_interpolation(explorer);
+    }
+    Ok(())
 }
 
 fn features_of(explorer: &Explorer, support: &[usize]) -> Vec<usize> {

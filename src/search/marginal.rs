@@ -20,7 +20,7 @@ fn first_pass(
     let mut query = search.query()?;
     query.rankings[0].keep = keep;
     let findings = source.scan(&[query], control)?.remove(0);
-    search.count_candidates(&findings);
+    search.count_candidates(findings.n_candidates);
     Ok((search, findings))
 }
 

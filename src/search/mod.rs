@@ -85,14 +85,23 @@ impl Search {
         })
     }
 
-    fn count_candidates(&mut self, findings: &Findings) {
+    fn resumed(mut self, source: &dyn Source) -> Result<Self> {
+        if let Some(earlier) = self.problem.earlier.clone() {
+            self.count_candidates(earlier.n_candidates);
+            self.growth
+                .resume(&self.problem, &mut self.explorer, source, &earlier.features)?;
+        }
+        Ok(self)
+    }
+
+    fn count_candidates(&mut self, n_candidates: usize) {
         let (max_size, penalty) = (self.problem.max_size, self.problem.size_penalty);
-        self.explorer.prior = SizePrior::new(findings.n_candidates, max_size, penalty);
+        self.explorer.prior = SizePrior::new(n_candidates, max_size, penalty);
     }
 
     fn absorb(&mut self, source: &dyn Source, findings: Findings) -> Result<()> {
-        if self.n_passes == 0 {
-            self.count_candidates(&findings);
+        if self.n_passes == 0 && self.problem.earlier.is_none() {
+            self.count_candidates(findings.n_candidates);
         }
         self.n_passes += 1;
         let (problem, explorer) = (&self.problem, &mut self.explorer);
@@ -155,7 +164,9 @@ pub fn solve(
     problems: Vec<Problem>,
     control: &Arc<Control>,
 ) -> Result<Vec<Result<Path>>> {
-    let mut searches = parallel_map(problems, |problem| Search::new(problem, control.clone()));
+    let mut searches = parallel_map(problems, |problem| {
+        Search::new(problem, control.clone())?.resumed(source)
+    });
     loop {
         let is_open = |search: &&mut Result<Search>| matches!(search, Ok(s) if !s.is_finished());
         let open: Vec<&mut Result<Search>> = searches.iter_mut().filter(is_open).collect();

@@ -90,5 +90,6 @@ class Kinship:
         """The coefficients of the centred columns, in the units of X, that fit K @ dual."""
         coef = np.empty(features.shape[1])
         for block in column_blocks(*features.shape):
-            coef[block] = dual @ (_rows_in_use(features, task, block) - self.centres[block])
+            coef[block] = dual @ _rows_in_use(features, task, block)
+        coef -= self.centres * dual.sum()
         return coef * self.factors**2 / max(int(np.count_nonzero(self.factors)), 1)
