@@ -93,9 +93,9 @@ impl RiskSets {
             let (mut joining, mut leaving) = ([0.0; K], [0.0; K]);
             for i in tie.joined..tie.end {
                 let own = if i >= tie.start { self.leaving[i] } else { 0.0 };
-                for k in 0..K {
-                    joining[k] += self.risk[i] * columns[k][i];
-                    leaving[k] += own * columns[k][i];
+                for (k, column) in columns.iter().enumerate() {
+                    joining[k] += self.risk[i] * column[i];
+                    leaving[k] += own * column[i];
                 }
             }
             (0..K).for_each(|k| at_risk[k] = at_risk[k] * tie.rescale + joining[k]);
