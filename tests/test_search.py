@@ -74,6 +74,38 @@ def test_features_that_hide_each_other_are_found(seed):
     assert {17, 4000} <= set(BregmanRegressor().fit(X, y).selected_)
 
 
+def on_factors(seed, p):
+    """Sixty samples of columns that six factors drive, and a y that follows the first factor."""
+    rng = np.random.default_rng(seed)
+    factors = rng.normal(size=(60, 6))
+    X = factors @ rng.normal(size=(6, p)) + rng.normal(size=(60, p))
+    return X, factors[:, 0] + 0.3 * rng.normal(size=60)
+
+
+@pytest.mark.parametrize("p", [200, 1500])
+def test_the_best_of_all_pairs_seldom_outscores_the_mode_among_related_columns(p):
+    n_beaten = 0
+    for seed in range(40):
+        X, y = on_factors(seed, p)
+        correlations = np.corrcoef(X.T, y)
+        np.fill_diagonal(correlations, 0)
+        with_y, mutual = correlations[-1, :-1], correlations[:-1, :-1]
+        explained = np.add.outer(with_y**2, with_y**2) - 2 * mutual * np.outer(with_y, with_y)
+        explained = np.triu(explained / (1 - mutual**2), 1)
+        pair = list(np.unravel_index(explained.argmax(), explained.shape))
+        model = BregmanRegressor(posterior=False, calibrate=False).fit(X, y)
+        n_beaten += score_support(model, X, y, pair) > model.log_posterior_ + 1e-6
+    assert n_beaten <= 3
+
+
+@pytest.mark.parametrize("seed", [82, 250, 314])
+def test_a_heavy_support_that_is_found_late_counts_in_the_probabilities(seed):
+    X, y = on_factors(seed, 250)
+    model = BregmanClassifier().fit(X, y + 0.5 * np.random.default_rng(seed).normal(size=60) > 0)
+    share_of_draws = (model.sample_posterior(4000) != 0).mean(axis=0)
+    assert (share_of_draws - model.inclusion_probabilities_).max() < 0.2
+
+
 @pytest.mark.parametrize("noise", [0.0, 0.01])
 def test_a_copy_outside_the_first_working_set_shares_its_signal(noise):
     """The copied feature has no marginal correlation with y, so the first pass misses both."""

@@ -123,6 +123,15 @@ def test_the_classifiers_outputs_agree(link):
     assert_array_equal(model.predict(X / 2), probabilities[:, 1] > 0.5)
 
 
+@pytest.mark.parametrize("seed", range(20))
+def test_averaged_probabilities_never_exceed_one(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(100, 30))
+    X[:, 1:12] = X[:, :1] + 0.05 * X[:, 1:12]
+    model = BregmanClassifier().fit(X, X[:, 0] + 0.3 * rng.normal(size=100) > 0)
+    assert 1 - 1e-12 < model.predict_proba(50 * X).max() <= 1
+
+
 def test_confident_predictions_keep_their_order():
     X, y = problem("binary")
     model = fit("binary", X, y)

@@ -92,7 +92,9 @@ class Predictor:
         matters = self.posterior.weights > _LEAST_WEIGHT
         weights = self.posterior.weights[matters] / self.posterior.weights[matters].sum()
         chunks = self._chunks(self.supports.dense()[matters])
-        return np.concatenate([weights @ transform(eta) for eta in chunks])
+        # Rounding can lift an average above its terms, and so a probability above one.
+        means = (np.minimum(weights @ each, each.max(axis=1)) for each in map(transform, chunks))
+        return np.concatenate(list(means))
 
     def interval(
         self,

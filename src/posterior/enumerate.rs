@@ -12,6 +12,9 @@ use crate::error::Result;
 use crate::mode::{Fit, key_of, key_of_column};
 use crate::search::{Explorer, FEW_COLUMNS};
 
+/// A fitted support with this share of the visited mass gets a visit, even beyond the budget.
+const WEIGHTY_SHARE: f64 = 0.1;
+
 struct Candidate {
     /// Relative to the mode's.
     weight: f64,
@@ -57,7 +60,7 @@ pub(super) fn best_first(
         added: None,
     };
     let mut queue = BinaryHeap::new();
-    let mut n_pooled = 0;
+    let (mut n_pooled, mut mass) = (0, 0.0);
     let mut visited = FxHashSet::from_iter([root.fit.key]);
     let mut nodes = Vec::new();
     let mut next = Some(root);
@@ -86,9 +89,18 @@ pub(super) fn best_first(
                 }
             }
         }
+        mass += node.weight;
         nodes.push(node);
-        while next.is_none() && budget.allows(explorer, nodes.len()) {
+        while next.is_none() {
             let Some(candidate) = queue.pop() else { break };
+            if !budget.allows(explorer, nodes.len()) {
+                if candidate.weight < WEIGHTY_SHARE * mass {
+                    break;
+                }
+                if candidate.removed.or(candidate.added).is_some() {
+                    continue; // Its weight is only a prediction.
+                }
+            }
             let support = candidate.near.neighbor(candidate.removed, candidate.added);
             if visited.contains(&key_of(&support)) {
                 continue;

@@ -4,7 +4,9 @@ use rustc_hash::FxHashSet;
 
 use super::explorer::{Explorer, FEW_COLUMNS};
 use super::probes;
-use super::strategy::{Effort, MANY_SAMPLES, MAX_DENSE_SAMPLES, relatives, search_working_set};
+use super::strategy::{
+    Effort, MANY_SAMPLES, MAX_DENSE_SAMPLES, are_related, relatives, search_working_set,
+};
 use crate::error::Result;
 use crate::kernels::Columns;
 use crate::problem::Problem;
@@ -65,8 +67,7 @@ impl Growth {
             0.0
         };
         let mut rankings = vec![ranking(residuals, keep, least)];
-        let n_candidates = explorer.prior.n_candidates;
-        if explorer.fitter.set.candidates().len() >= n_candidates {
+        if self.rounds == 0 {
             return Ok(rankings);
         }
         let stand_ins = probes::stand_ins(&explorer.fitter, &best);
@@ -76,8 +77,11 @@ impl Growth {
                 .into_iter()
                 .map(|v| ranking(vec![v], keep, LIKENESS)),
         );
-        let partners = probes::partners(explorer)?;
-        rankings.extend(partners.into_iter().map(|v| ranking(vec![v], 8, LIKENESS)));
+        // If every column is held, the stand-ins only show how related the columns are.
+        if explorer.fitter.set.candidates().len() < explorer.prior.n_candidates {
+            let partners = probes::partners(explorer)?;
+            rankings.extend(partners.into_iter().map(|v| ranking(vec![v], 8, LIKENESS)));
+        }
         Ok(rankings)
     }
 
@@ -126,10 +130,17 @@ impl Growth {
         if is_first || effort > Effort::Usual || !newcomers.is_empty() {
             search_working_set(explorer, is_first, effort, self.relatives)?;
         }
-        let has_moved = features_of(explorer, &explorer.best.support) != features_before;
         if effort > self.wasted && explorer.best.size().abs_diff(before.size()) <= 1 {
             self.wasted = effort;
         }
+        let has_moved =
+            |explorer: &Explorer| features_of(explorer, &explorer.best.support) != features_before;
+        let is_rugged = explorer.fitter.scale.total_weight < MANY_SAMPLES
+            && are_related(explorer, self.relatives);
+        if is_rugged && !(is_early || has_moved(explorer)) {
+            explorer.beam_search()?;
+        }
+        let has_moved = has_moved(explorer);
         self.ran_out_of_rounds = has_moved && self.rounds == MAX_ROUNDS;
         self.is_finished = problem.screened.is_some()
             || explorer.prior.max_size() == 0

@@ -1,6 +1,7 @@
 //! Finds the best support. Each search is a series of questions about X, so that any number of
 //! responses can share every pass.
 
+mod beam;
 mod dense_start;
 mod explorer;
 mod growth;

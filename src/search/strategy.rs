@@ -29,6 +29,11 @@ pub fn relatives(explorer: &Explorer, findings: &Findings) -> Option<f64> {
     Some(((findings.likeness()? - chance) / n - 3.0).max(0.0))
 }
 
+/// Whether correlations among the columns are at least twice what chance gives.
+pub fn are_related(explorer: &Explorer, relatives: f64) -> bool {
+    relatives > explorer.prior.n_candidates as f64 / explorer.fitter.scale.total_weight
+}
+
 /// How hard to search the working set.
 #[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
 pub enum Effort {
@@ -128,10 +133,8 @@ fn may_be_astray(explorer: &Explorer, relatives: f64) -> bool {
         (2.0 * (scale.log_likelihood(null.loss) - scale.log_likelihood(loss)) / n).exp()
     };
     let least = (explorer.fits.iter().map(|fit| fit.loss)).fold(f64::MAX, f64::min);
-    // Correlations among the columns are at least twice what chance gives.
-    let are_related = relatives > explorer.prior.n_candidates as f64 / n;
-    let is_hopeful =
-        unexplained(explorer.best.loss) > 0.15 && (unexplained(least) < 0.4 || !are_related);
+    let is_hopeful = unexplained(explorer.best.loss) > 0.15
+        && (unexplained(least) < 0.4 || !are_related(explorer, relatives));
     n < MANY_SAMPLES || (n < MAX_DENSE_SAMPLES && is_hopeful)
 }
 
