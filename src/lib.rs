@@ -20,6 +20,7 @@ pub mod scan;
 pub mod search;
 #[cfg(test)]
 mod testing;
+mod text;
 
 // A search makes very many small, short-lived vectors; the system allocator took a third of a
 // small fit's time.

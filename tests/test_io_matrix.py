@@ -1,4 +1,5 @@
 import gzip
+import re
 import subprocess
 import sys
 
@@ -19,12 +20,9 @@ R_STYLE = '"a" "b" "c"\n"s1" 1.5 -2 3\n"s2" 4 0.5 6\n"s3" 7 8 9.25\n'
 GENES_IN_ROWS = "{}\ts1\ts2\ts3\na\t1.5\t4\t7\nb\t-2\t.5\t8\nc\t3\t6\t9.25\n"
 
 
-@pytest.fixture(params=["narrow", "wide", "narrow blocks", "wide blocks"])
+@pytest.fixture(params=["whole", "in blocks"])
 def read(request, tmp_path, monkeypatch):
-    """Read text through each of the ways of parsing it."""
-    if "narrow" not in request.param:
-        monkeypatch.setattr(text_numbers, "_MOST_NARROW_COLUMNS", 0)
-    if "blocks" in request.param:
+    if request.param == "in blocks":
         monkeypatch.setattr(text_numbers, "_BLOCK_CHARACTERS", 5)
 
     def read(content, name="x.txt", **options):
@@ -45,6 +43,8 @@ SPELLINGS = {
     "tab": CLEAN.replace(",", "\t"),
     "semicolon": CLEAN.replace(",", ";"),
     "decimal comma": CLEAN.replace(",", ";").replace(".", ","),
+    "quoted decimal comma": re.sub(r"(\d)\.(\d+)", r'"\1,\2"', CLEAN.replace("1.5", "1.50")),
+    "signs and exponents": CLEAN.replace(",3", ",+3.").replace(",7", ",.7E+1"),
     "space": CLEAN.replace(",", " "),
     "aligned": CLEAN.replace(",", "   ").replace("\n", " \n "),
     "space after comma": CLEAN.replace(",", ", "),
@@ -111,9 +111,8 @@ def test_names_stay_text_and_distinct(read):
     assert list(matrix.feature_names) == expected
 
 
-def test_a_quoted_name_may_span_lines_in_a_narrow_table(tmp_path):
-    (tmp_path / "x.csv").write_text(CLEAN.replace("s2", '"s\n2"'))
-    assert_is_clean(read_matrix(tmp_path / "x.csv"), ["s1", "s\n2", "s3"])
+def test_a_quoted_name_may_span_lines(read):
+    assert_is_clean(read(CLEAN.replace("s2", '"s\n2"')), ["s1", "s\n2", "s3"])
 
 
 def test_quoted_names_may_span_lines_in_a_long_table(tmp_path):
@@ -150,6 +149,13 @@ def test_orientation(read):
         (CLEAN.replace("s2", '"s2').replace("s3", 's3"'), "line 3 has 1 fields"),
         (CLEAN.replace(",", " ").replace(" 5e-1", " "), "line 3 has 3 fields"),
         (CLEAN.replace(",6", ",6,7"), "line 3 has 5 fields"),
+        (CLEAN.replace("s2,4,5e-1,6", "s2"), "line 3 has 1 fields"),
+        (CLEAN.replace("s2,4,5e-1,6", '"s2,4'), "line 3 has 1 fields"),
+        (CLEAN.replace("5e-1,6", '"5,000"'), "line 3 has 3 fields"),
+        (CLEAN.replace(",6", ',"6,000"'), "line 3, column 'c': '6,000'"),
+        (CLEAN.replace(",6", ",6e"), "line 3, column 'c': '6e'"),
+        (CLEAN.replace(",6", ",-"), "line 3, column 'c': '-'"),
+        (CLEAN.replace(",6", ",6µ"), "line 3, column 'c': '6µ'"),
         (CLEAN.replace(",6", ",6 mg"), "line 3, column 'c': '6 mg'"),
         (CLEAN.replace(",6", ",6\x001"), "line 3, column 'c'"),
         (CLEAN.replace(",", "\t").replace("6", "6,000"), "'6,000' is not a number"),

@@ -1,3 +1,4 @@
+from collections.abc import Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -56,3 +57,6 @@ def expand(
     observations: Observations, loss: Loss, eta: np.ndarray
 ) -> tuple[float, list[list[float]], list[float]] | None: ...
 def merge_answers(answers: list[bytes]) -> bytes: ...
+def parse_rows(
+    rows: Sequence[str], width: int, separator: str, decimal: str, missing: list[str]
+) -> tuple[np.ndarray, int | None]: ...

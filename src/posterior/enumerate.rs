@@ -14,6 +14,8 @@ use crate::search::{Explorer, FEW_COLUMNS};
 
 /// A fitted support with this share of the visited mass gets a visit, even beyond the budget.
 const WEIGHTY_SHARE: f64 = 0.1;
+/// Where predictions flatter, most fits lead to no visit. So many count as one.
+const FITS_PER_VISIT: usize = 32;
 
 struct Candidate {
     /// Relative to the mode's.
@@ -60,7 +62,7 @@ pub(super) fn best_first(
         added: None,
     };
     let mut queue = BinaryHeap::new();
-    let (mut n_pooled, mut mass) = (0, 0.0);
+    let (mut n_pooled, mut n_fitted, mut mass) = (0, 0, 0.0);
     let mut visited = FxHashSet::from_iter([root.fit.key]);
     let mut nodes = Vec::new();
     let mut next = Some(root);
@@ -93,7 +95,7 @@ pub(super) fn best_first(
         nodes.push(node);
         while next.is_none() {
             let Some(candidate) = queue.pop() else { break };
-            if !budget.allows(explorer, nodes.len()) {
+            if !budget.allows(explorer, nodes.len().max(n_fitted / FITS_PER_VISIT)) {
                 if candidate.weight < WEIGHTY_SHARE * mass {
                     break;
                 }
@@ -106,6 +108,7 @@ pub(super) fn best_first(
                 continue;
             }
             let fit = explorer.fit(&support, &candidate.near)?;
+            n_fitted += 1;
             let weight = weight_of(explorer, &fit);
             if weight <= least || visited.contains(&fit.key) {
                 continue;

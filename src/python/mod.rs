@@ -11,6 +11,7 @@ use std::sync::Arc;
 use numpy::{PyArray1, PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::exceptions::{PyKeyboardInterrupt, PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedStr;
 use pyo3::types::PyDict;
 
 use crate::control::{Control, parallel_map};
@@ -18,6 +19,7 @@ use crate::error::{Error, Result, require};
 use crate::icm::GdPrior;
 use crate::kernels::{Columns, slices};
 use crate::posterior::Posterior;
+use crate::text::RowFormat;
 use design::Design;
 use input::{Loss, Observations, Task, columns_of};
 
@@ -230,12 +232,29 @@ fn expand(
     Ok(expansion.map(|expansion| (expansion.loss, expansion.residual, expansion.weights)))
 }
 
+/// The numbers, row after row, and the position of the first row that has a fault.
+#[pyfunction]
+fn parse_rows<'py>(
+    py: Python<'py>,
+    rows: Vec<PyBackedStr>,
+    width: usize,
+    separator: char,
+    decimal: char,
+    missing: Vec<String>,
+) -> PyResult<(Vector<'py>, Option<usize>)> {
+    let format = RowFormat::new(width, separator, decimal, &missing);
+    let format = format.ok_or_else(|| PyValueError::new_err("no such format of numbers"))?;
+    let mut numbers = Vec::new();
+    let fault = (rows.iter()).position(|row| format.parse(row, &mut numbers).is_none());
+    Ok((PyArray1::from_vec(py, numbers), fault))
+}
+
 #[pymodule]
 mod _core {
     #[pymodule_export]
     use super::{
         Design, Path, divergence_terms, expand, explore, icm, inverse_link, marginal_losses,
-        remote::merge_answers, search, support_scores,
+        parse_rows, remote::merge_answers, search, support_scores,
     };
 
     #[pymodule_export]

@@ -23,7 +23,7 @@ __all__ = [
     "read_table",
 ]
 
-# These modules import pandas or pyarrow, which a fit on arrays should not wait for.
+# Most of these modules import pandas, which a fit on arrays should not wait for.
 _LAZY_MODULES = {
     "Joined": "join",
     "data_columns": "join",

@@ -50,8 +50,7 @@ def read_h5ad_annotations(path: Path) -> "pd.DataFrame":
 
 
 def read_parquet(path: Path) -> Grid:
-    from pyarrow import parquet
-
+    parquet = require("pyarrow.parquet", "parquet")
     with _reading(path, "Parquet"), parquet.ParquetFile(path) as file:
         frame = file.read().to_pandas()
     if frame.empty:

@@ -4,8 +4,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-from pyarrow import compute
 
 from .names import check_sample_ids, plink_sample_names
 from .text import open_text
@@ -22,20 +20,19 @@ def read_bim(path: Path) -> Columns:
         raise ValueError(f"{path}: a .bim file has 6 columns, but this has {len(fields)}")
     try:
         # Through float, as R writes position 100000 as 1e+05.
-        positions = fields[-3].cast(pa.float64()).to_numpy()
+        positions = np.array(fields[-3], float)
     except ValueError as error:
         raise ValueError(f"{path}: a position is not a number ({error})") from None
     if not ((np.abs(positions) < 2**53) & (positions == np.round(positions))).all():
         raise ValueError(f"{path}: a position is not a whole number of base pairs")
-    # Through a dictionary, equal fields share one string.
-    chromosomes, *alleles = (_texts(fields[k].dictionary_encode()) for k in (0, -2, -1))
-    columns = [chromosomes, _texts(fields[1]), positions.astype(np.int64), *alleles]
+    chromosomes, ids, *alleles = (np.array(fields[k], object) for k in (0, 1, -2, -1))
+    columns = [chromosomes, ids, positions.astype(np.int64), *alleles]
     return dict(zip(VARIANT_COLUMNS, columns, strict=True))
 
 
 def read_samples(path: Path) -> pd.DataFrame:
     """A `.fam` or `.psam` file as text, with PLINK 2's column names, indexed by sample name."""
-    fields = np.column_stack([_texts(column) for column in _read_fields(path, "sample")])
+    fields = np.array(_read_fields(path, "sample"), object).T
     if fields[0, 0] in ("#FID", "#IID"):
         columns = [name.removeprefix("#") for name in fields[0]]
         fields = fields[1:]
@@ -55,11 +52,7 @@ def read_samples(path: Path) -> pd.DataFrame:
     return samples
 
 
-def _texts(column: pa.Array) -> np.ndarray:
-    return column.to_numpy(zero_copy_only=False)
-
-
-def _read_fields(path: Path, item: str) -> list[pa.Array]:
+def _read_fields(path: Path, item: str) -> list[list[str]]:
     """The columns, as text."""
     with open_text(path) as handle:
         text = handle.read().lstrip()
@@ -69,12 +62,12 @@ def _read_fields(path: Path, item: str) -> list[pa.Array]:
         raise ValueError(f"{path}: it holds zero bytes, so it is damaged or is not text")
     if not text:
         raise ValueError(f"{path}: it lists no {item}s")
-    lines = compute.split_pattern(pa.array([text], pa.large_string()), "\n").values
-    lines = compute.ascii_trim_whitespace(lines)
-    rows = compute.ascii_split_whitespace(lines.filter(compute.not_equal(lines, "")))
-    widths = rows.value_lengths().to_numpy()
-    width, row = widths[0], (widths != widths[0]).argmax()
-    if row:
-        amount = "fewer" if widths[row] < width else "more"
-        raise ValueError(f"{path}: row {row + 1} has {amount} than {width} fields, unlike row 1")
-    return [rows.values[column::width] for column in range(width)]
+    lines = list(filter(None, map(str.strip, text.split("\n"))))
+    # One split of the whole text, with a mark after each row, is far quicker than one of each.
+    fields, width = " \0 ".join([*lines, ""]).split(), len(lines[0].split())
+    if fields[width :: width + 1] != ["\0"] * len(lines):
+        widths = enumerate((len(line.split()) for line in lines), start=1)
+        row, found = next((row, found) for row, found in widths if found != width)
+        amount = "fewer" if found < width else "more"
+        raise ValueError(f"{path}: row {row} has {amount} than {width} fields, unlike row 1")
+    return [fields[column :: width + 1] for column in range(width)]

@@ -1,19 +1,16 @@
 """Parsing the rows of a text matrix quickly, whatever its shape."""
 
 import re
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import compress
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
-from pyarrow import csv
 
-from .text import MISSING, WHITESPACE, Delimited, Line, is_number, split
+from .. import _core
+from .text import MISSING, WHITESPACE, Delimited, Line, split
 
 _BLOCK_CHARACTERS = 1 << 20
-_MOST_NARROW_COLUMNS = 1000  # beyond this, the parser's cost per column outweighs ours per row
 _LEADING_QUOTED_FIELD = re.compile(r'"([^"]*)"')
 
 
@@ -24,7 +21,7 @@ def read_numbers(
     columns = table.header[n_labels:]
     labels: list[list[str]] = [[] for _ in range(min(n_labels, 2))]
     values: np.ndarray = np.empty(0)
-    for block in _blocks(table.body if columns else ()):
+    for block in _blocks(table) if columns else ():
         numbers, texts = _parse_block(block, table, path, n_labels)
         for column, text in zip(labels, texts, strict=False):
             column += map(str.strip, text)
@@ -45,115 +42,86 @@ def read_numbers(
     return values, labels, columns
 
 
-def _blocks(lines: Iterable[Line]) -> Iterator[dict[int, str]]:
-    """Batches of lines, by their numbers."""
-    block: dict[int, str] = {}
-    size = quotes = 0
-    for number, line in lines:
-        block[number] = line
+def _blocks(table: Delimited) -> Iterator[list[Line]]:
+    """Batches of rows, without comments."""
+    block: list[Line] = []
+    size, width = 0, len(table.header)
+    for number, line in table.body:
+        if line[0] == "#" and len(split(line, table.delimiter)) != width:
+            continue
+        block.append((number, _whole_row(line, table) if '"' in line else line))
         size += len(line)
-        quotes += line.count('"') if '"' in line else 0
-        # A quoted name may span lines, but a stray quote must not swallow the file.
-        if size > _BLOCK_CHARACTERS * (1 + quotes % 2):
+        if size > _BLOCK_CHARACTERS:
             yield block
-            block, size, quotes = {}, 0, 0
+            block, size = [], 0
     if block:
         yield block
 
 
+def _whole_row(line: str, table: Delimited) -> str:
+    """A quoted name may span lines, but a stray quote must not swallow another row's fields."""
+    parts, quotes = [line], line.count('"')
+    if quotes % 2 == 0 or table.delimiter == WHITESPACE:
+        return line
+    lacking = len(table.header) - 1 - line.count(table.delimiter)
+    while quotes % 2 and lacking > 0 and (following := next(table.body, None)):
+        parts.append(following[1])
+        quotes += parts[-1].count('"')
+        lacking -= parts[-1].count(table.delimiter)
+    # A line that lacks fields is refused later, so those taken here are not lost in silence.
+    return line if quotes % 2 or lacking else "\n".join(parts)
+
+
 def _parse_block(
-    block: dict[int, str], table: Delimited, path: Path, n_labels: int
+    block: list[Line], table: Delimited, path: Path, n_labels: int
 ) -> tuple[np.ndarray, Iterable[Iterable[str]]]:
     """The numbers, row after row, and the columns of text before them."""
-    width = len(table.header)
-    if width <= _MOST_NARROW_COLUMNS:
-        # Going line by line, below, copes with more and can say where a fault is.
-        with suppress(ValueError):
-            numbers, texts = _parse(block.values(), table.decimal, table.delimiter, width, n_labels)
-            # A quoted name may span lines, but must not swallow another row's fields.
-            n_rows, counts = len(texts[0]), (line.count(table.delimiter) for line in block.values())
-            if n_rows == len(block) or sum(counts) == n_rows * (width - 1):
-                return numbers, texts
-    labels, rows = [], {}
-    for number, line in block.items():
-        fields, rest = _split_labels(line, table.delimiter, n_labels)
-        found = len(fields) + (0 if rest is None else rest.count("\n") + 1)
-        if rest is not None and found == width:
-            labels.append(fields)
-            rows[number] = rest
-        elif not line.startswith("#"):
-            raise ValueError(f"{path}: line {number} has {found} fields, but {width} are expected")
-    return _parse_rows(rows, table, table.header[n_labels:], path), zip(*labels, strict=True)
+    rows = [_split_labels(line, table, n_labels) for _, line in block]
+    fault = next((at for at, fields in enumerate(rows) if len(fields) <= n_labels), None)
+    if fault is None:
+        *labels, rests = zip(*rows, strict=True)
+        numbers, fault = _parse(rests, len(table.header) - n_labels, table)
+    if fault is not None:
+        raise ValueError(f"{path}: {_describe_fault(*block[fault], table, n_labels)}")
+    return numbers, labels
 
 
-def _split_labels(line: str, delimiter: str, n_labels: int) -> tuple[list[str], str | None]:
-    """A row's leading fields, and its others one to a line (None if there are no others).
+def _separator(table: Delimited) -> str:
+    return "\t" if table.delimiter == table.decimal else table.delimiter
+
+
+def _split_labels(line: str, table: Delimited, n_labels: int) -> list[str]:
+    """A row's leading fields, and then all its others as one text. Fewer if it has a fault.
 
     An ordinary row is never cut into one Python string per number, which would dominate the time.
     """
-    quoted = _LEADING_QUOTED_FIELD.match(line)
+    delimiter = table.delimiter
+    quoted = _LEADING_QUOTED_FIELD.match(line) if line[0] == '"' else None
     rest = line[quoted.end() :] if quoted else line
     uneven = delimiter == WHITESPACE and (
         "  " in rest or "\t" in rest or line[0] == " " or line[-1] == " "
     )
-    if uneven or '"' in rest:
+    if uneven or '"' in rest or delimiter == table.decimal:
         fields = split(line, delimiter)
-        return fields[:n_labels], "\n".join(fields[n_labels:]) if fields[n_labels:] else None
+        if len(fields) != len(table.header):
+            return []
+        return [*fields[:n_labels], _separator(table).join(fields[n_labels:])]
     fields = rest.split(delimiter, n_labels)
-    numbers = fields.pop().replace(delimiter, "\n") if len(fields) > n_labels else None
     if quoted:
         fields[0] = quoted[1] + fields[0]
-    return list(map(str.strip, fields)), numbers
+    return fields
 
 
-def _parse_rows(
-    block: dict[int, str], table: Delimited, columns: list[str], path: Path
-) -> np.ndarray:
-    # Given as one long column, a matrix of any width costs the parser nothing per column.
-    try:
-        return _parse(block.values(), table.decimal)[0] if block else np.empty(0)
-    except ValueError:
-        pass
-    # Either a missing value is padded with spaces, or there is a fault to locate.
-    rows = []
-    for number, text in block.items():
-        fields = [field.strip() for field in text.split("\n")]
-        try:
-            rows.append(_parse(fields, table.decimal)[0])
-        except ValueError:
-            wrong_mark = "," if table.decimal == "." else "."
-            column, field = next(
-                (column, field)
-                for column, field in zip(columns, fields, strict=True)
-                if field not in MISSING and (wrong_mark in field or not is_number(field))
-            )
-            raise ValueError(
-                f"{path}: line {number}, column {column!r}: {field[:60]!r} is not a number "
-                f"(the decimal mark is {table.decimal!r})"
-            ) from None
-    return np.concatenate(rows)
+def _parse(rows: Sequence[str], width: int, table: Delimited) -> tuple[np.ndarray, int | None]:
+    return _core.parse_rows(rows, width, _separator(table), table.decimal, list(MISSING))
 
 
-def _parse(
-    lines: Iterable[str], decimal: str, delimiter: str = "|", width: int = 1, n_labels: int = 0
-) -> tuple[np.ndarray, list[list[str]]]:
-    """The numbers, row after row, and up to two of the leading text columns."""
-    data = "\n".join([*lines, ""]).encode()
-    names = list(map(str, range(width)))
-    (batch,) = csv.read_csv(
-        pa.BufferReader(data),
-        csv.ReadOptions(use_threads=False, block_size=len(data), column_names=names),
-        # A single column has been unquoted already.
-        csv.ParseOptions(
-            delimiter=delimiter, quote_char=width > 1 and '"', ignore_empty_lines=False
-        ),
-        csv.ConvertOptions(
-            column_types=dict.fromkeys(names, pa.float64())
-            | dict.fromkeys(names[:n_labels], pa.string()),
-            null_values=MISSING - {""} if delimiter == WHITESPACE else MISSING,
-            decimal_point=decimal,
-        ),
-    ).to_batches()
-    # Unlike pyarrow's other ways to NumPy, this does not import pandas.
-    numbers = batch.select(names[n_labels:]).to_tensor(null_to_nan=True).to_numpy()
-    return numbers.ravel(), [batch[k].to_pylist() for k in range(min(n_labels, 2))]
+def _describe_fault(number: int, line: str, table: Delimited, n_labels: int) -> str:
+    fields = split(line, table.delimiter)
+    if len(fields) != len(table.header):
+        return f"line {number} has {len(fields)} fields, but {len(table.header)} are expected"
+    at = n_labels + (_parse(fields[n_labels:], 1, table)[1] or 0)
+    return (
+        f"line {number}, column {table.header[at]!r}: {fields[at][:60]!r} is not a number "
+        f"(the decimal mark is {table.decimal!r})"
+    )
