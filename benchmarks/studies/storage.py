@@ -10,6 +10,7 @@ from ..report import Row, Settings, at_least, below, table
 from ..timing import DEFAULT, MODE, NOTE, PASS, TWO_THREADS, measure
 
 CASES = ["genotypes", "biobank", "sparse"]
+OPENED, OPENED_TWO_THREADS = "bregsparse.opened", "bregsparse.opened_two_threads"
 
 
 @contextmanager
@@ -25,12 +26,14 @@ def _genotypes(settings: Settings) -> None:
         rng = settings.rng("genotypes")
         problem = synthetic.trait_on_genotypes(prefix, 50_000, "gaussian", 20, 0.1, rng)
         peers = ["adelie.path"] if settings.peers else []
-        timings = measure([PASS, DEFAULT, MODE, TWO_THREADS, *peers], [problem])
+        ours = [PASS, DEFAULT, MODE, TWO_THREADS, OPENED, OPENED_TWO_THREADS]
+        timings = measure(ours + peers, [problem])
     note = (
         f"{NOTE} A pass is one of our own over the file. Our time runs from the .bed to the "
         "posterior; adelie's leaves out the conversion to its own format. Times as fast as adelie: "
         f"{at_least(timings.speedup(DEFAULT), 10)}. Two threads against one: "
-        f"{at_least(timings.speedup(TWO_THREADS, DEFAULT), 1.6)}."
+        f"{at_least(timings.speedup(TWO_THREADS, DEFAULT), 1.6)}; for the fit alone, with the "
+        f"files open: {at_least(timings.speedup(OPENED_TWO_THREADS, OPENED), 1.6)}."
     )
     table("Genotypes: 10,000 × 50,000, 20 signals", timings.rows("genotypes"), note)
 

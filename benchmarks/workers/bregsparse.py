@@ -1,5 +1,6 @@
 """Our own calls, served like the peers' so that time and memory are measured alike."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -36,6 +37,14 @@ def default(problem: Problem, **options: Any) -> Call:
 mode = partial(default, posterior=False)
 two_threads = partial(default, n_jobs=2)
 background = partial(default, background=True)
+
+
+def opened(problem: Problem, **options: Any) -> Call:
+    """Genotypes whose files were opened off the clock."""
+    return default(replace(problem, X=_open(problem.X)), **options)
+
+
+opened_two_threads = partial(opened, n_jobs=2)
 
 
 def predict(problem: Problem) -> Call:
