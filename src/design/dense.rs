@@ -10,6 +10,7 @@ use crate::kernels::{self, Columns, extend_rows, vectorized, zeros};
 /// A tile of X is read from memory once, and then serves every part of a probe from cache.
 const TILE_LINES: usize = 16;
 const TILE_LENGTH: usize = 2048;
+const CACHE_LINE_BYTES: usize = 64;
 
 pub struct Dense<'a, T>(pub ArrayView2<'a, T>);
 
@@ -23,8 +24,14 @@ fn convert<T: Element>(line: ArrayView1<T>, buffer: &mut Vec<f64>) {
 
 /// The rows of a tile as `f64`, borrowed where that is how they are stored.
 fn lines<'a, T: Element>(tile: ArrayView2<'a, T>, buffers: &'a mut Columns) -> Vec<&'a [f64]> {
+    let spacing = tile.strides()[0];
     let line = |(line, buffer): (ArrayView1<'a, T>, &'a mut Vec<f64>)| {
         line.to_slice().and_then(T::as_f64s).unwrap_or_else(|| {
+            // One line at a time is too few streams to keep memory busy, so ask for the next.
+            let values = line.as_slice().unwrap_or_default();
+            for part in values.chunks(CACHE_LINE_BYTES / size_of::<T>()) {
+                kernels::prefetch(part.as_ptr().wrapping_offset(spacing));
+            }
             convert(line, buffer);
             buffer
         })

@@ -7,7 +7,7 @@ mod rows;
 
 pub use combinations::add_combination;
 pub use gram::{weighted_gram, weighted_squares};
-pub use products::{add_cross, cross, first_sums, quartet};
+pub use products::{add_cross, cross, first_sums, prefetch, quartet};
 pub use rows::{
     add_scaled, dot, extend_rows, for_each_above, map_rows, product, sum_of, sums_of, total,
     vectorized,

@@ -89,14 +89,19 @@ fn prefetch_next(four: [&[f64]; 4], row: usize) {
             .as_ptr()
             .wrapping_add(row)
             .wrapping_byte_add(spacing.wrapping_mul(4));
-        #[cfg(target_arch = "x86_64")]
-        // SAFETY: a prefetch never faults, whatever the address, and every x86-64 has SSE.
-        unsafe {
-            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(next.cast());
-        }
-        #[cfg(not(target_arch = "x86_64"))]
-        let _ = next;
+        prefetch(next);
     }
+}
+
+#[inline(always)]
+pub fn prefetch<T>(address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults, whatever the address, and every x86-64 has SSE.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
 }
 
 /// The first `steps` SIMD vectors of each column.
