@@ -17,6 +17,8 @@ const MAX_BYTES: usize = 800 << 20;
 const MAX_ROUNDS: usize = 50;
 /// A stand-in or partner must have this χ² with its probe.
 const LIKENESS: f64 = 14.0;
+/// Among many samples the faintest likeness reaches that, yet could not stand in for anything.
+const LEAST_SHARE_OF_COPY: f64 = 0.1;
 
 #[derive(Default)]
 pub struct Growth {
@@ -70,13 +72,10 @@ impl Growth {
         if self.rounds == 0 {
             return Ok(rankings);
         }
-        let stand_ins = probes::stand_ins(&explorer.fitter, &best);
+        let (stand_ins, copy_statistic) = probes::stand_ins(&explorer.fitter, &best);
         let keep = 32 + 24 * best.size() / stand_ins.len().max(1);
-        rankings.extend(
-            stand_ins
-                .into_iter()
-                .map(|v| ranking(vec![v], keep, LIKENESS)),
-        );
+        let least = LIKENESS.max(LEAST_SHARE_OF_COPY * copy_statistic);
+        rankings.extend(stand_ins.into_iter().map(|v| ranking(vec![v], keep, least)));
         // If every column is held, the stand-ins only show how related the columns are.
         if explorer.fitter.set.candidates().len() < explorer.prior.n_candidates {
             let partners = probes::partners(explorer)?;

@@ -35,12 +35,13 @@ fn finish(fitter: &Fitter, combinations: Columns) -> Columns {
 
 /// Finds the columns that could stand in for a member. Each vector sums duals of the members:
 /// combinations that see one member and none of the others, so that no two cancel.
-pub fn stand_ins(fitter: &Fitter, fit: &Fit) -> Columns {
+/// With them comes the χ² that a copy of a member would reach at least.
+pub fn stand_ins(fitter: &Fitter, fit: &Fit) -> (Columns, f64) {
     let set = &fitter.set;
     let columns = set.views(set.with_fixed(&fit.support));
     let gram = weighted_gram(&columns, &fitter.model.response.weights);
     let Ok(factor) = Cholesky::new(gram.clone(), columns.len()) else {
-        return Vec::new();
+        return (Vec::new(), 0.0);
     };
     let duals = factor.inverse();
     let members = set.n_fixed..columns.len();
@@ -61,7 +62,7 @@ pub fn stand_ins(fitter: &Fitter, fit: &Fit) -> Columns {
     }
     let mut combinations = zeros(fitter.model.n_rows(), groups.len());
     add_combination(&columns, |j, v| groups[v][j], &mut combinations);
-    finish(fitter, combinations)
+    (finish(fitter, combinations), total.min(budget).recip())
 }
 
 fn seeds_per_vector(fitter: &Fitter) -> usize {
