@@ -2,7 +2,7 @@
 
 use pulp::{Arch, Simd, WithSimd};
 
-use super::products::{CACHED_ROWS, heads, quartet};
+use super::products::{CACHED_ROWS, heads, prefetch_next, quartet};
 
 /// `out[v] += Σ_j coefficient(j, v) columns[j]`
 pub fn add_combination(
@@ -64,7 +64,13 @@ fn add_four<S: Simd, const V: usize>(
     let mut sums = out
         .each_mut()
         .map(|out| &mut S::as_mut_simd_f64s(out).0[..steps]);
+    // Long and evenly spaced, they are most likely rows of X on their way from memory.
+    let [a, b, c, _] = four.map(|column| column.as_ptr().addr());
+    let is_streaming = four[0].len() >= CACHED_ROWS && b.wrapping_sub(a) == c.wrapping_sub(b);
     for i in 0..steps {
+        if is_streaming {
+            prefetch_next(four, i * S::F64_LANES);
+        }
         let values = [heads[0][i], heads[1][i], heads[2][i], heads[3][i]];
         for (sums, factors) in sums.iter_mut().zip(&factors) {
             for (&factor, value) in factors.iter().zip(values) {

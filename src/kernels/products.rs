@@ -79,7 +79,7 @@ pub fn first_sums(
 /// Asks for the four columns that would follow these if they were evenly spaced, as an array's
 /// are. The processor's own prefetcher starts afresh at each short column.
 #[inline(always)]
-fn prefetch_next(four: [&[f64]; 4], row: usize) {
+pub(super) fn prefetch_next(four: [&[f64]; 4], row: usize) {
     let spacing = four[1]
         .as_ptr()
         .addr()
