@@ -83,8 +83,14 @@ impl Gram {
         due: impl Iterator<Item = usize>,
     ) {
         let mut wanted: Vec<usize> = needed.iter().copied().filter(|&j| !self.has(j)).collect();
-        for j in due {
-            if (1..6).contains(&wanted.len()) && !self.has(j) && !wanted.contains(&j) {
+        // Long columns come from memory, and one reading should serve more products.
+        let batch = if self.anchor.weights.len() > 4000 {
+            24
+        } else {
+            6
+        };
+        for j in due.take(4 * batch) {
+            if (1..batch).contains(&wanted.len()) && !self.has(j) && !wanted.contains(&j) {
                 wanted.push(j);
             }
         }

@@ -120,10 +120,7 @@ pub(super) fn best_first(
             visited.insert(fit.key);
             if !explorer.is_saturated() {
                 // The head of the queue comes next, and a batch of products is far cheaper.
-                let due = queue
-                    .iter()
-                    .filter_map(|candidate| candidate.added)
-                    .take(24);
+                let due = queue.iter().filter_map(|candidate| candidate.added);
                 explorer
                     .fitter
                     .gram
