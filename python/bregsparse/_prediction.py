@@ -40,6 +40,14 @@ def _require_as_in_fit(given: Any, was_fitted: bool, name: str) -> None:
         raise ValueError(f"the model was fitted without {name}, so this call must not have it")
 
 
+def _average(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """From (rows, models, outputs) to (rows, outputs)."""
+    # An output at a time, since NumPy reduces a middle axis slowly when the last is short.
+    largest = np.column_stack([output.max(axis=1) for output in np.moveaxis(values, 2, 0)])
+    # Rounding can lift an average above its terms, and so a probability above one.
+    return np.minimum(weights @ values, largest)
+
+
 class Predictor:
     """New samples, read once in the terms of a model."""
 
@@ -92,9 +100,7 @@ class Predictor:
         matters = self.posterior.weights > _LEAST_WEIGHT
         weights = self.posterior.weights[matters] / self.posterior.weights[matters].sum()
         chunks = self._chunks(self.supports.dense()[matters])
-        # Rounding can lift an average above its terms, and so a probability above one.
-        means = (np.minimum(weights @ each, each.max(axis=1)) for each in map(transform, chunks))
-        return np.concatenate(list(means))
+        return np.concatenate([_average(transform(eta), weights) for eta in chunks])
 
     def interval(
         self,
