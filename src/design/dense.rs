@@ -190,6 +190,26 @@ impl<T: Element> Design for Dense<'_, T> {
         Box::new(move |columns| self.sweep_block(probe, columns))
     }
 
+    fn combine(&self, columns: Range<usize>, coefficients: &[&[f64]]) -> Columns {
+        let block = self.0.slice(s![.., columns]);
+        let mut out = zeros(block.nrows(), coefficients.len());
+        let mut buffers = zeros(0, TILE_LINES);
+        // Rows of a few entries are too short to vectorise.
+        if self.is_column_major() || block.ncols() <= 4 {
+            for columns in chunks(0..block.ncols(), TILE_LINES) {
+                let tile = block.slice(s![.., columns.clone()]).reversed_axes();
+                let coefficient = |j: usize, v: usize| coefficients[v][columns.start + j];
+                kernels::add_combination(&lines(tile, &mut buffers), coefficient, &mut out);
+            }
+        } else {
+            for rows in chunks(0..block.nrows(), TILE_LINES) {
+                let tile = lines(block.slice(s![rows.clone(), ..]), &mut buffers);
+                kernels::add_cross(&tile, coefficients, &mut out, rows.start);
+            }
+        }
+        out
+    }
+
     fn gather(&self, columns: &[usize]) -> Columns {
         let mut out = vec![Vec::new(); columns.len()];
         if self.is_column_major() {

@@ -3,12 +3,13 @@
 //! The codes 00, 01, 10 and 11 mean two copies of the counted allele, missing, one and none.
 //! A missing call takes the variant's mean over the samples in view.
 
+use std::ops::Range;
 use std::sync::OnceLock;
 
 use super::genotype_kernel::{ArrangedVectors, Table};
 use super::{Design, Moments, Probe, Sums, Sweep, Weighting};
 use crate::error::{Result, require};
-use crate::kernels::{Columns, vectorized};
+use crate::kernels::{Columns, add_combination, slices, vectorized, zeros};
 
 const MISSING: usize = 1;
 
@@ -182,6 +183,16 @@ impl Design for Genotypes<'_> {
                 moments: weightings.iter().map(block_moments).collect(),
             }
         })
+    }
+
+    fn combine(&self, columns: Range<usize>, coefficients: &[&[f64]]) -> Columns {
+        let mut out = zeros(self.samples.len(), coefficients.len());
+        let columns: Vec<usize> = columns.collect();
+        for (first, tile) in (0..).step_by(8).zip(columns.chunks(8)) {
+            let coefficient = |j: usize, v: usize| coefficients[v][first + j];
+            add_combination(&slices(&self.gather(tile)), coefficient, &mut out);
+        }
+        out
     }
 
     fn gather(&self, columns: &[usize]) -> Columns {

@@ -92,6 +92,10 @@ pub trait Design: Sync {
     /// columns, so single precision will do.
     fn sweep<'a>(&'a self, probe: &'a Probe<'a>) -> Sweep<'a>;
 
+    /// `X[:, columns] b` for each vector b, on one thread. Equal rows get bit-equal results.
+    /// Genotypes are combined in single precision.
+    fn combine(&self, columns: Range<usize>, coefficients: &[&[f64]]) -> Columns;
+
     /// Exact dense copies of a few columns.
     fn gather(&self, columns: &[usize]) -> Columns;
 }

@@ -27,6 +27,15 @@ fn position(index: impl Into<i64>) -> usize {
     index.into() as usize
 }
 
+fn interleave(group: &[&[f64]]) -> Vec<[f64; GROUP]> {
+    let row = |i: usize| std::array::from_fn(|v| group.get(v).map_or(0.0, |x| x[i]));
+    (0..group[0].len()).map(row).collect()
+}
+
+fn separate(rows: &[[f64; GROUP]]) -> impl Iterator<Item = Vec<f64>> {
+    (0..GROUP).map(move |v| rows.iter().map(|row| row[v]).collect())
+}
+
 impl<T: Element, I: Copy + Sync + Into<i64>> Sparse<'_, T, I> {
     #[inline(always)]
     fn line(&self, line: usize) -> (&[I], &[T]) {
@@ -40,7 +49,7 @@ impl<T: Element, I: Copy + Sync + Into<i64>> Sparse<'_, T, I> {
         &self,
         columns: Range<usize>,
         states: &mut [S],
-        step: impl Fn(&mut S, usize, f64),
+        mut step: impl FnMut(&mut S, usize, f64),
     ) {
         if self.compressed == Compressed::Columns {
             for (column, slot) in columns.zip(states) {
@@ -124,16 +133,11 @@ impl<T: Element, I: Copy + Sync + Into<i64>> Design for Sparse<'_, T, I> {
     }
 
     fn sweep<'a>(&'a self, probe: &'a Probe<'a>) -> Sweep<'a> {
-        let interleave = |group: &[&[f64]]| -> Vec<[f64; GROUP]> {
-            let row = |i: usize| std::array::from_fn(|v| group.get(v).map_or(0.0, |x| x[i]));
-            (0..self.shape.0).map(row).collect()
-        };
         let groups: Vec<_> = probe.vectors.chunks(GROUP).map(interleave).collect();
         Box::new(move |columns| {
             let mut products = Columns::new();
             for group in &groups {
-                let sums = self.products(columns.clone(), group);
-                products.extend((0..GROUP).map(|v| sums.iter().map(|sum| sum[v]).collect()));
+                products.extend(separate(&self.products(columns.clone(), group)));
             }
             products.truncate(probe.vectors.len());
             let weightings = probe.weightings.iter();
@@ -143,6 +147,24 @@ impl<T: Element, I: Copy + Sync + Into<i64>> Design for Sparse<'_, T, I> {
                 moments: moments.collect(),
             }
         })
+    }
+
+    fn combine(&self, columns: Range<usize>, coefficients: &[&[f64]]) -> Columns {
+        let mut out = Columns::new();
+        for group in coefficients.chunks(GROUP) {
+            let mut sums = vec![[0.0; GROUP]; self.shape.0];
+            let add = |factors: &mut [f64; GROUP], row: usize, value: f64| {
+                for (sum, factor) in sums[row].iter_mut().zip(*factors) {
+                    *sum += value * factor;
+                }
+            };
+            vectorized(
+                #[inline(always)]
+                || self.fold(columns.clone(), &mut interleave(group), add),
+            );
+            out.extend(separate(&sums).take(group.len()));
+        }
+        out
     }
 
     fn gather(&self, columns: &[usize]) -> Columns {

@@ -6,11 +6,31 @@ use super::*;
 use crate::kernels::{dot, slices};
 use crate::testing::{assert_close, random_columns};
 
+fn assert_combines(design: &dyn Design, x: &Columns, columns: Range<usize>) {
+    let n = design.shape().0;
+    let coefficients = random_columns(columns.len(), 1 + n % 19, 8);
+    let combined = design.combine(columns.clone(), &slices(&coefficients));
+    assert_eq!(combined.len(), coefficients.len());
+    let row = |i: usize| x[columns.clone()].iter().map(|x| x[i]).collect();
+    let rows: Columns = (0..n).map(row).collect();
+    for (combined, coefficients) in combined.iter().zip(&coefficients) {
+        assert_eq!(combined.len(), n);
+        for (i, row) in rows.iter().enumerate() {
+            assert_close(combined[i], dot(row, coefficients), 1e-5);
+            assert!(*row != rows[0] || combined[i] == combined[0]);
+        }
+    }
+}
+
 fn assert_conforms(design: &dyn Design, expected: &Columns) {
     let (n, p) = design.shape();
     assert_eq!((n, p), (expected[0].len(), expected.len()));
     let picked = [p - 1, 0, p - 1];
     assert_eq!(design.gather(&picked), picked.map(|j| expected[j].clone()));
+
+    for columns in [0..p, 1..p.min(4), 1..1] {
+        assert_combines(design, expected, columns);
+    }
 
     let vectors = random_columns(n, 1 + n % 6, 7);
     let uneven = (0..n).map(|i| ((i + n) % 3) as f64 * 0.7 + f64::from(i == n - 1));
@@ -56,6 +76,7 @@ fn every_storage_gives_the_same_sums() {
         let to_dosages = |x: &Vec<f64>| x.iter().map(|x| (1.5 * x + 1.5).floor()).collect();
         let mut x: Columns = random_columns(n, p, 1).iter().map(to_dosages).collect();
         (x[2], x[3]) = (vec![0.0; n], vec![2.0; n]);
+        x.iter_mut().for_each(|x| x[n - 1] = x[0]);
 
         let by_rows = Array2::from_shape_fn((n, p), |(i, j)| x[j][i]);
         let by_columns = Array2::from_shape_fn((n, p).f(), |(i, j)| x[j][i]);

@@ -78,9 +78,15 @@ fn add_four<S: Simd, const V: usize>(
             }
         }
     }
+    // The last rows round as the others do, so that equal rows get equal sums.
     for (out, factors) in out.into_iter().zip(factors) {
         for i in steps * S::F64_LANES..out.len() {
-            (0..4).for_each(|j| out[i] += factors[j] * four[j][i]);
+            let mut sum = simd.splat_f64s(out[i]);
+            for j in 0..4 {
+                let (factor, value) = (simd.splat_f64s(factors[j]), simd.splat_f64s(four[j][i]));
+                sum = simd.mul_add_e_f64s(factor, value, sum);
+            }
+            out[i] = pulp::bytemuck::cast_slice(std::slice::from_ref(&sum))[0];
         }
     }
 }
