@@ -9,8 +9,8 @@ from threadpoolctl import threadpool_limits
 
 import bregsparse
 from bregsparse import BregmanClassifier, BregmanRegressor, families
-from bregsparse.background import MAX_BINARY_ROWS, MAX_GAUSSIAN_ROWS
-from bregsparse.background._tails import heavy_tailed_fit
+from bregsparse._fit.background import MAX_BINARY_ROWS, MAX_GAUSSIAN_ROWS
+from bregsparse._fit.background._tails import heavy_tailed_fit
 
 KINDS = pytest.mark.parametrize("kind", [BregmanRegressor, BregmanClassifier])
 
@@ -79,7 +79,7 @@ def test_single_precision_agrees_with_double_in_any_units_and_storage(kind, monk
     rescaled = (X + 1e4) * np.geomspace(1e-60, 1e60, 2600)
     stored = (np.asfortranarray(X), X.astype(np.uint8), sparse.csc_array(X), rescaled)
     singles = [linear(kind(background=True).fit(other, y), other) for other in stored]
-    monkeypatch.setattr("bregsparse.background._kinship._LEAST_SINGLE_WORK", np.inf)
+    monkeypatch.setattr("bregsparse._fit.background._kinship._LEAST_SINGLE_WORK", np.inf)
     double = linear(kind(background=True).fit(X, y), X)
     for single in singles:
         assert 0 < np.abs(single - double).max() < 1e-4
@@ -90,7 +90,7 @@ def test_heavy_weights_keep_double_precision(monkeypatch):
     X, y, _ = trait(200, 20)
     model, weights = BregmanRegressor(background=True), np.full(200, 1e4)
     expected = model.fit(X, y, weights).predict(X)
-    monkeypatch.setattr("bregsparse.background._kinship._LEAST_SINGLE_WORK", 0)
+    monkeypatch.setattr("bregsparse._fit.background._kinship._LEAST_SINGLE_WORK", 0)
     assert np.array_equal(model.fit(X, y, weights).predict(X), expected)
 
 

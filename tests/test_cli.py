@@ -13,9 +13,9 @@ from numpy.testing import assert_allclose
 
 import bregsparse
 from bregsparse import BregmanClassifier, BregmanCox, BregmanRegressor, families, sis
-from bregsparse._links import LINKS
 from bregsparse.cli import options
 from bregsparse.cli.tsv import write_tsv
+from bregsparse.families._links import LINKS
 
 FIT = f"fit {DATA} --out run"
 OUTPUTS = ["features.tsv", "model.npz", "report.html", "run.json"]

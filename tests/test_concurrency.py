@@ -13,14 +13,14 @@ import pytest
 from cases import KINDS, bits, estimator, problem
 from scipy import sparse
 
-from bregsparse import _engine
+from bregsparse._fit import search
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs fork and signals")
 
 
 def large(kind):
     X, y = problem(kind, n=128, p=8200)
-    assert X.size > _engine._LEAST_THREADED_SIZE
+    assert X.size > search._LEAST_THREADED_SIZE
     return X, y
 
 

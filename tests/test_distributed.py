@@ -291,13 +291,13 @@ def test_a_worker_is_killed_during_the_fit(client, array, genotypes, form, tmp_p
 
     def arm():
         """The first worker to start its thirteenth task dies in it, after the first pass."""
-        from bregsparse import distributed
+        from bregsparse._input import dask_blocks
 
-        design, calls = distributed._design, iter(range(10**6))
+        design, calls = dask_blocks._design, iter(range(10**6))
 
         def dying(*arguments):
             if next(calls) == 12:
-                distributed._design = design
+                dask_blocks._design = design
                 try:
                     marker.touch(exist_ok=False)
                 except FileExistsError:
@@ -305,7 +305,7 @@ def test_a_worker_is_killed_during_the_fit(client, array, genotypes, form, tmp_p
                 os.kill(os.getpid(), signal.SIGTERM if os.name == "nt" else signal.SIGKILL)
             return design(*arguments)
 
-        distributed._design = dying
+        dask_blocks._design = dying
         return os.getpid()
 
     before = set(client.run(arm).values())

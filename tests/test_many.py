@@ -4,7 +4,8 @@ import pytest
 from cases import assert_same_model, bits, estimator, problem, response, signal
 from numpy.testing import assert_allclose
 
-from bregsparse import BregmanClassifier, BregmanRegressor, _engine, fit_many, many
+from bregsparse import BregmanClassifier, BregmanRegressor, fit_many
+from bregsparse._fit import batches, search
 
 
 def traits(kind, count=4, p=60):
@@ -16,7 +17,7 @@ def traits(kind, count=4, p=60):
 
 @pytest.mark.parametrize("kind", ["gaussian", "poisson", "binary", "multinomial", "joint", "cox"])
 def test_each_trait_gets_the_model_of_its_own_samples(kind, monkeypatch):
-    monkeypatch.setattr(many, "MAX_BATCH", 3)
+    monkeypatch.setattr(batches, "MAX_BATCH", 3)
     X, Y = traits(kind)
     rng = np.random.default_rng(2)
     Y[:20, 1], Y[::7, 3] = np.nan, np.nan
@@ -84,6 +85,6 @@ def test_a_fault_that_all_traits_share_is_an_error():
 
 def test_threads_change_no_bit():
     X, Y = traits("gaussian", 12, p=600)
-    assert X.size * 12 > _engine._LEAST_THREADED_SIZE
+    assert X.size * 12 > search._LEAST_THREADED_SIZE
     one, two = (fit_many(BregmanRegressor(n_jobs=n), X, Y) for n in (1, 2))
     assert list(map(bits, one)) == list(map(bits, two))

@@ -12,8 +12,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import NotFittedError
 
 from bregsparse import BregmanClassifier, BregmanCox, BregmanRegressor, families, load
+from bregsparse._store.upgrade import VERSION
 from bregsparse.io import read_plink
-from bregsparse.persistence import VERSION
 
 FIXTURES = Path(__file__).parent / "fixtures"
 

@@ -58,7 +58,7 @@ def test_the_empty_model(study, flags):
     assert "No feature was selected." in page.texts
     assert "nan" not in str(page.elements)
     # The score and the evidence differ by rounding alone, which must not set the scale.
-    ticks = charts.evidence(bregsparse.load("run")).y_axis.ticks
+    ticks = charts.evidence(bregsparse.load("run")._model).y_axis.ticks
     assert len({text for _, text in ticks}) == len(ticks) > 1
     assert all(value % 1 == 0 for value, _ in ticks)
 

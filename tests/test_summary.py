@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from bregsparse import BregmanClassifier, BregmanCox, BregmanRegressor
 from bregsparse.io import read_plink
-from bregsparse.summary import feature_table
+from bregsparse.report.table import feature_table
 
 rng = np.random.default_rng(0)
 X = rng.normal(size=(150, 60)) * rng.uniform(0.8, 1.6, 60) + 3
@@ -34,7 +34,7 @@ def notes(model):
 def test_the_table_agrees_with_the_fitted_attributes(kind):
     estimator, response = FITS[kind]
     model = estimator(unpenalized=[9]).fit(X, response, covariates=covariates)
-    table = feature_table(model, 0.9)
+    table = feature_table(model._model, 0.9)
     averaged, given = model.credible_intervals(0.9), model.credible_intervals(0.9, True)
     n_outputs = model.coef_.size // 60
     expected = {
@@ -56,7 +56,7 @@ def test_the_table_agrees_with_the_fitted_attributes(kind):
         assert list(table["response"][:n_outputs]) in (["u", "v"], ["low", "mid", "top"])
 
     is_notable = (table["pip"] >= 0.1) | table["credible_set"].notna()
-    notable = feature_table(model, 0.9, only_notable=True)
+    notable = feature_table(model._model, 0.9, only_notable=True)
     pd.testing.assert_frame_equal(notable, table[is_notable].reset_index(drop=True))
     rows = model.summary(0.9).to_frame()
     assert set(rows["feature"]) == {*notable["feature"], "age", "sex=m"}
@@ -82,7 +82,9 @@ def test_genotypes_bring_their_sites_and_alleles(tmp_path):
     model = BregmanRegressor().fit(
         read_plink(tmp_path / "g"), 2 * dosages[:, 2] + noise, covariates=covariates
     )
-    sites = feature_table(model)[["chromosome", "position", "counted_allele", "other_allele"]]
+    sites = feature_table(model._model)[
+        ["chromosome", "position", "counted_allele", "other_allele"]
+    ]
     assert sites.loc[2].tolist() == ["2", 7, "G", "T"]
     assert "2:7 G" in str(model.summary())
     assert model.summary().to_frame()["position"].isna().tolist()[-2:] == [True, True]
@@ -95,12 +97,12 @@ def test_the_empty_model(posterior):
     assert summary.to_frame().empty and summary.facts["Selected"] == "0"
     assert "No feature" in str(summary) and "No feature" in summary._repr_html_()
     assert "too few" not in str(summary)
-    assert_array_equal(feature_table(model)["coef"], np.zeros(60))
+    assert_array_equal(feature_table(model._model)["coef"], np.zeros(60))
 
 
 def test_the_mode_alone_has_no_uncertainty():
     model = BregmanRegressor(posterior=False).fit(X, y)
-    table = feature_table(model)
+    table = feature_table(model._model)
     assert table.drop(columns=["feature", "selected", "coef"]).isna().all(axis=None)
     assert "posterior=False" in notes(model) and "nan" not in str(model.summary())
 
@@ -156,7 +158,7 @@ def test_the_size_cap():
 
 def test_the_guard():
     heavy = np.random.default_rng(0).lognormal(sigma=1.5, size=(60, 1000))
-    assert "raised the bar" in notes(BregmanRegressor().fit(heavy[:, 1:], heavy[:, 0]))
+    assert "raised the cost" in notes(BregmanRegressor().fit(heavy[:, 1:], heavy[:, 0]))
 
 
 def test_overdispersion():

@@ -11,7 +11,8 @@ from cases import KINDS, TRUE, estimator, fit, means, problem, response, signal
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special
 
-from bregsparse import BregmanClassifier, BregmanRegressor, _prediction
+from bregsparse import BregmanClassifier, BregmanRegressor
+from bregsparse._model import linear_predictor
 
 
 def doubtful(kind):
@@ -154,7 +155,7 @@ def test_predictions_do_not_depend_on_the_other_rows(kind, monkeypatch):
     X, y = doubtful(kind)
     model = fit(kind, X, y)
     expected = means(model, X[:9]), model.predict_interval(X[:9])
-    monkeypatch.setattr(_prediction, "_CHUNK", 1)
+    monkeypatch.setattr(linear_predictor, "_CHUNK", 1)
     assert_allclose(means(model, X[4:9]), expected[0][4:])
     assert_allclose(model.predict_interval(X[4:9]), expected[1][4:])
 

@@ -6,12 +6,15 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from . import datasets, families, io, plot
     from ._core import VERSION as __version__
-    from ._icm import icm
-    from .estimators import BregmanClassifier, BregmanCox, BregmanRegressor, SISSelector
-    from .many import fit_many
-    from .persistence import load
-    from .scoring import score_support
-    from .screening import sis
+    from ._fit.icm import icm
+    from ._fit.scoring import score_support
+    from ._fit.screening import sis
+    from .estimators.classifier import BregmanClassifier
+    from .estimators.cox import BregmanCox
+    from .estimators.loading import load
+    from .estimators.many import fit_many
+    from .estimators.regressor import BregmanRegressor
+    from .estimators.sis_selector import SISSelector
 
 __all__ = [
     "BregmanClassifier",
@@ -32,15 +35,15 @@ __all__ = [
 
 # scikit-learn takes most of a second to import, so nothing is loaded until it is used.
 _HOMES = {
-    "BregmanClassifier": "estimators",
-    "BregmanCox": "estimators",
-    "BregmanRegressor": "estimators",
-    "SISSelector": "estimators",
-    "fit_many": "many",
-    "icm": "_icm",
-    "load": "persistence",
-    "score_support": "scoring",
-    "sis": "screening",
+    "BregmanClassifier": "estimators.classifier",
+    "BregmanCox": "estimators.cox",
+    "BregmanRegressor": "estimators.regressor",
+    "SISSelector": "estimators.sis_selector",
+    "fit_many": "estimators.many",
+    "icm": "_fit.icm",
+    "load": "estimators.loading",
+    "score_support": "_fit.scoring",
+    "sis": "_fit.screening",
 }
 
 

@@ -1,7 +1,6 @@
 """Checks on vectors and parameters, with errors that name the cause."""
 
 import math
-import warnings
 from numbers import Integral, Real
 from typing import Any
 
@@ -55,33 +54,6 @@ def require_all(holds: np.ndarray, values: np.ndarray, requirement: str) -> None
     if not holds.all():
         row = int(np.argmin(holds))
         raise ValueError(f"{requirement}, but row {row} holds {values[row]:g}")
-
-
-def frequency_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
-    if sample_weight is None:
-        return np.ones(n_rows)
-    weights = as_floats(sample_weight, "sample_weight")
-    if weights.ndim == 0:
-        weights = np.full(n_rows, weights)
-    if weights.ndim != 1:
-        raise ValueError(f"sample_weight must be one-dimensional, not of shape {weights.shape}")
-    require_rows(weights, n_rows, "sample_weight")
-    require_all(weights >= 0, weights, "sample_weight must not be negative")
-    if not weights.any():
-        raise ValueError("every sample weight is zero; at least one must be positive")
-    return weights
-
-
-def warn_of_odd_scale(weights: np.ndarray, is_measured: bool) -> None:
-    """Whole weights pass for repeats, but a measured y seldom repeats exactly many times."""
-    count, total = np.count_nonzero(weights), weights.sum()
-    is_rescaled = not 0.5 * count <= total <= 2 * count and (weights % 1).any()
-    if is_rescaled or (is_measured and total > 10 * count):
-        warnings.warn(
-            f"sample weights are frequencies, so these {count} rows count as {total:.4g} samples; "
-            "if they are only relative, scale them to a mean of 1",
-            stacklevel=4,
-        )
 
 
 def number(value: Any, name: str, *, allow_zero: bool = False) -> float:

@@ -3,8 +3,9 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from ._engine import Run
-from ._task import Loss, Observations, Task
+from ._fit.search import Run
+from ._fit.task import Observations, Task
+from .families._loss import Loss
 
 VERSION: str
 

@@ -1,7 +1,9 @@
-"""Imports of optional dependencies."""
+"""Optional dependencies."""
 
+import sys
 from importlib import import_module
 from types import ModuleType
+from typing import Any
 
 
 def require(module: str, extra: str) -> ModuleType:
@@ -13,3 +15,8 @@ def require(module: str, extra: str) -> ModuleType:
             f"this needs {module}, which cannot be imported ({error}); "
             f'in a clone of bregsparse, run: pip install ".[{extra}]"'
         ) from error
+
+
+def is_instance(value: Any, module: str, name: str) -> bool:
+    """`isinstance` for a class of an optional library, without importing that."""
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))

@@ -4,16 +4,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ._drawing import LONGEST_NAME, Genome, shortened
 from ._extras import require
-from ._model import Model
-from ._schema import Variants
-from ._table import Table, output_names
+from ._model.model import Model
+from ._model.schema import Variants
+from .report.drawing import LONGEST_NAME, Genome, shortened
+from .report.table import Table, output_names
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from ._estimator import BregmanEstimator
+    from .estimators.base import BregmanEstimator
 
 __all__ = ["evidence", "inclusion", "intervals", "path"]
 
@@ -141,7 +141,7 @@ def inclusion(model: "BregmanEstimator", ax: "Axes | None" = None) -> "Axes":
     The members of a 95% credible set share a colour, and the legend names the selected or most
     probable one. Rings mark the selected features. Probabilities below 0.001 are not drawn.
     """
-    posterior, table, ax = model._model.posterior, Table(model, 0.95), _axes(ax)
+    posterior, table, ax = model._model.posterior, Table(model._model, 0.95), _axes(ax)
     visible = posterior.features[posterior.probabilities >= 1e-3]
     columns = np.unique(np.concatenate([visible, table.selected, *table.sets]))
     x, y = _feature_axis(ax, table.model, columns), table.probabilities(columns)
@@ -173,7 +173,7 @@ def intervals(model: "BregmanEstimator", ax: "Axes | None" = None, level: float 
     Selected features come first and have filled markers. With several outputs each has a colour,
     and the first ten are drawn.
     """
-    posterior, table = model._model.posterior, Table(model, level)
+    posterior, table = model._model.posterior, Table(model._model, level)
     n_outputs = table.model.solution.outputs.shape[1]
     n_drawn = min(n_outputs, _MOST_NAMED)
     notable = np.intersect1d(table.notable(), posterior.supports.features)

@@ -14,10 +14,11 @@ from typing import Any
 import pandas as pd
 from tqdm import tqdm
 
-from .._estimator import BregmanEstimator
-from .._notes import notes_on
-from ..many import MAX_BATCH, fit_each
-from ..summary import feature_table
+from .._fit.batches import MAX_BATCH, fit_each
+from .._model.model import Model
+from .._store.model_file import save
+from ..report.notes import notes_on
+from ..report.table import feature_table
 from .console import Failure, one_line, say, shows_progress, status, warn
 from .inputs import input_paths, with_names
 from .options import Request
@@ -35,7 +36,7 @@ from .outputs import (
 )
 from .record import RECORD, difference, new_record, read_record, write_record
 from .resources import placed
-from .response import Response, as_response, new_estimator
+from .response import Response, as_response, new_parameters
 from .study import Study, read_study
 from .tsv import write_tsv
 
@@ -122,30 +123,30 @@ def _fit_remaining(
         if isinstance(outcome, Exception):
             failures[trait] = one_line(with_names(outcome, study.X))
         else:
-            response, estimator = outcome
-            _keep(trait, response, estimator, request, models[trait])
+            response, fitted = outcome
+            _keep(trait, response, fitted, request, models[trait])
     return failures
 
 
 def _outcomes(
     X: Any, study: Study, request: Request, traits: list[str]
-) -> Iterator[tuple[str, tuple[Response, BregmanEstimator] | Exception]]:
+) -> Iterator[tuple[str, tuple[Response, Model] | Exception]]:
     samples, feature_names = study.samples, study.X.feature_names
     for first in range(0, len(traits), MAX_BATCH):
-        responses, estimators = {}, []
+        responses, parameters = {}, []
         for trait in traits[first : first + MAX_BATCH]:
             try:
                 if trait in samples.joined.faults:
                     raise ValueError(samples.joined.faults[trait])
                 response = as_response(study.traits[[trait]], request)
-                estimators.append(new_estimator(response, request, feature_names))
+                parameters.append(new_parameters(response, request, feature_names))
             except ValueError as error:
                 yield trait, error
             else:
-                estimators[-1].n_jobs = request.threads
+                parameters[-1].n_jobs = request.threads
                 responses[trait] = response
         ys = [response.y for response in responses.values()]
-        fitted = fit_each(estimators, X, ys, samples.weights, **samples.adjustments)
+        fitted = fit_each(parameters, X, ys, samples.weights, **samples.adjustments)
         for (trait, response), outcome in zip(responses.items(), fitted, strict=True):
             yield trait, outcome if isinstance(outcome, Exception) else (response, outcome)
 
@@ -160,10 +161,8 @@ def _trait_line(**cells: Any) -> str:
     return _lines(pd.DataFrame([cells]).reindex(columns=_TRAIT_COLUMNS))
 
 
-def _keep(
-    trait: str, response: Response, estimator: BregmanEstimator, request: Request, model: str
-) -> None:
-    table = feature_table(estimator, request.level, only_notable=True)
+def _keep(trait: str, response: Response, fitted: Model, request: Request, model: str) -> None:
+    table = feature_table(fitted, request.level, only_notable=True)
     table.insert(0, "trait", trait)
     if "response" not in table:
         table.insert(2, "response", None)  # only a trait of classes fills it
@@ -172,13 +171,13 @@ def _keep(
         status="fitted",
         family=response.family,
         samples=response.y.notna().sum(),
-        selected=len(estimator.selected_),
+        selected=len(fitted.selected),
         model=model,
-        message=" ".join([f"{response.description}.", *notes_on(estimator)]),
+        message=" ".join([f"{response.description}.", *notes_on(fitted)]),
     )
     draft = unfinished(request.out) / "draft"
-    estimator.n_jobs = None  # it is no part of the result
-    estimator.save(draft)
+    fitted.parameters.n_jobs = None  # it is no part of the result
+    save(fitted, draft)
     publish(draft, request.out / model)
     draft.write_text(json.dumps({"header": list(table), "features": _lines(table), "trait": line}))
     publish(draft, _rows_path(request.out, model))

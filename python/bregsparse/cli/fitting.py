@@ -1,14 +1,17 @@
 """`bregsparse fit` for one model."""
 
-from ..report import render_report
-from ..summary import feature_table
+from .._fit.fitting import fit
+from .._store.model_file import save
+from ..report.page import render_report
+from ..report.summary import summarize
+from ..report.table import feature_table
 from .console import say, shows_progress, status
 from .inputs import input_paths, naming_samples
 from .options import Request
 from .outputs import FEATURES, MODEL, REPORT, create_text, earlier_files, new_run, require_free
 from .record import RECORD, new_record, write_record
 from .resources import placed
-from .response import as_response, new_estimator
+from .response import as_response, new_parameters
 from .study import read_study
 from .tsv import write_tsv
 
@@ -24,29 +27,30 @@ def run(request: Request) -> None:
             study = read_study(request)
             record = new_record(request, inputs)
         response = as_response(study.traits, request)
-        estimator = new_estimator(response, request, study.X.feature_names)
+        parameters = new_parameters(response, request, study.X.feature_names)
         lines = [*study.counts, response.description]
         say(request, *lines)
 
-        estimator.n_jobs, estimator.verbose = request.threads, shows_progress(request)
+        parameters.n_jobs, parameters.verbose = request.threads, shows_progress(request)
         with placed(study.X, request) as X, naming_samples(study.X):
-            estimator.fit(X, response.y, study.samples.weights, **study.samples.adjustments)
-        estimator.n_jobs, estimator.verbose = None, False  # they are no part of the result
+            model = fit(
+                parameters, X, response.y, study.samples.weights, **study.samples.adjustments
+            )
+        parameters.n_jobs, parameters.verbose = None, False  # they are no part of the result
 
-        model = estimator._model
         n_searched = model.solution.n_candidates + len(model.fixed.unpenalized)
-        if n_constant := estimator.n_features_in_ - n_searched:
+        if n_constant := model.schema.n_features - n_searched:
             lines.append(f"{n_constant} of the features are constant, and cannot be selected")
             say(request, lines[-1])
 
         with status(request, "Writing"):
-            summary = estimator.summary(request.level)
-            table = feature_table(estimator, request.level)
-            estimator.save(folder / MODEL)
+            summary = summarize(model, request.level)
+            table = feature_table(model, request.level)
+            save(model, folder / MODEL)
             with create_text(folder / FEATURES) as handle:
                 write_tsv(table, handle)
             title = ", ".join(study.traits.columns)
-            page = render_report(estimator, summary, table, title, lines, record)
+            page = render_report(model, summary, table, title, lines, record)
             (folder / REPORT).write_bytes(page.encode())
             write_record(record, folder / RECORD)
     say(request, "", summary, "", f"Wrote {request.out / REPORT}, {FEATURES} and {MODEL}")

@@ -11,7 +11,7 @@ from typing import TextIO
 
 import pandas as pd
 
-from ..persistence import FILE_NAME as MODEL
+from .._store.model_file import FILE_NAME as MODEL
 from .record import RECORD, read_record
 from .tsv import write_tsv
 

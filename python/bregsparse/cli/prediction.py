@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._model import Model
-from .._table import output_names
+from .._model.model import Model
+from .._model.prediction import predict, predict_interval, predict_survival
+from .._store.model_file import FILE_NAME, load
 from ..io import Genotypes, Joined, Matrix, join_samples
 from ..io.names import preview
-from ..persistence import FILE_NAME, PLAIN_KINDS, load_as
+from ..report.table import output_names
 from .console import say, status
 from .inputs import input_paths, naming_samples, read_features, read_sample_table, with_columns
 from .options import Request
@@ -22,8 +23,7 @@ def run(request: Request) -> None:
     path = _model_path(request)
     if request.out:
         require_free([request.out], request.overwrite, [path, *input_paths(request)])
-    estimator = load_as(path, PLAIN_KINDS)
-    model: Model = estimator._model
+    model = load(path)
     _settle_offset(request, model, path)
     _require_same_kind(request, model)
 
@@ -39,7 +39,7 @@ def run(request: Request) -> None:
         samples = with_columns(joined, request, tables)
     X = samples.joined.X
     with naming_samples(X):
-        columns = _predictions(estimator, X, request, samples.adjustments)
+        columns = _predictions(model, X, request, samples.adjustments)
     write_table(pd.DataFrame({"sample": X.sample_names} | columns), request.out, request.overwrite)
     say(request, samples.joined.describe())
 
@@ -97,27 +97,25 @@ def _joined(
 
 
 def _predictions(
-    estimator: Any, X: Matrix | Genotypes, request: Request, adjustments: dict[str, Any]
+    model: Model, X: Matrix | Genotypes, request: Request, adjustments: dict[str, Any]
 ) -> dict[str, np.ndarray]:
-    model, average = estimator._model, not request.selected_only
+    average = not request.selected_only
     outputs = output_names(model)
     suffixes = [f"_{name}" for name in outputs] if len(outputs) > 1 else [""]
+    means = predict(model, X, average=average, **adjustments)
     if model.classes is None:
-        means = estimator.predict(X, average=average, **adjustments).reshape(len(X), -1)
         columns = {f"prediction{suffix}": means[:, k] for k, suffix in enumerate(suffixes)}
     else:
-        means = estimator.predict_proba(X, average=average, **adjustments)
         columns = {"prediction": model.classes[means.argmax(axis=1)]}
         columns |= {f"probability{suffix}": means[:, k] for k, suffix in enumerate(suffixes)}
     if request.interval:
-        ends = estimator.predict_interval(X, request.level, request.interval, **adjustments)
-        ends = ends.reshape(len(X), -1, 2)
+        ends = predict_interval(model, X, request.level, request.interval, **adjustments)
         # Of two classes, the interval is the second one's.
         for k, suffix in enumerate(suffixes[-ends.shape[1] :]):
             columns |= {f"lower{suffix}": ends[:, k, 0], f"upper{suffix}": ends[:, k, 1]}
     if times := request.survival_at:
         if model.baseline is None:
             raise ValueError("--survival-at needs a survival model")
-        curves = estimator.predict_survival_function(X, times, **adjustments)
+        curves = predict_survival(model, X, times, **adjustments)
         columns |= {f"survival_{time:.15g}": curves[:, k] for k, time in enumerate(times)}
     return columns

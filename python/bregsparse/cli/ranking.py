@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from .._fit.screening import sis, usual_size
 from ..io import Genotypes
-from ..screening import sis, usual_size
 from .console import say, status
 from .inputs import input_paths, naming_samples
 from .options import Request

@@ -1,4 +1,4 @@
-"""From a trait's values to its family and its estimator."""
+"""From a trait's values to its family and the parameters of its fit."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -6,12 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._estimator import BregmanEstimator
-from ..classifier import Classifier
-from ..cox import Cox
+from .._input.parameters import (
+    ClassifierParameters,
+    CoxParameters,
+    Parameters,
+    RegressorParameters,
+    as_dict,
+)
 from ..families import BY_NAME, Family
 from ..io.names import preview
-from ..regressor import Regressor
 from .inputs import split_names
 from .options import Request
 
@@ -103,14 +106,14 @@ def family_of(response: Response, request: Request) -> str | Family:
     return kind(request.family_parameter)
 
 
-def new_estimator(response: Response, request: Request, feature_names: Any) -> BregmanEstimator:
-    estimator: BregmanEstimator
+def new_parameters(response: Response, request: Request, feature_names: Any) -> Parameters:
+    parameters: Parameters
     if response.family == "cox":
-        estimator = Cox()
+        parameters = CoxParameters()
     elif response.is_labels:
-        estimator = Classifier()
+        parameters = ClassifierParameters()
     else:
-        estimator = Regressor(family_of(response, request))
+        parameters = RegressorParameters(family_of(response, request))
     known = () if feature_names is None else feature_names
     settings = {
         "link": request.link,
@@ -125,8 +128,8 @@ def new_estimator(response: Response, request: Request, feature_names: Any) -> B
         "random_state": request.seed,
     }
     settings = {name: value for name, value in settings.items() if value is not None}
-    if unknown := sorted(settings.keys() - estimator._parameters().keys()):
+    if unknown := sorted(settings.keys() - as_dict(parameters).keys()):
         flag = "--balance-classes" if unknown[0] == "class_weight" else f"--{unknown[0]}"
         raise ValueError(f"{flag} does not apply to the {response.family} family")
-    vars(estimator).update(settings)
-    return estimator
+    vars(parameters).update(settings)
+    return parameters

@@ -7,8 +7,8 @@ import numpy as np
 
 from .. import _core
 from .._checks import require_all
-from .._links import LINKS
-from .._task import Loss, TermsFunction
+from ._links import LINKS
+from ._loss import Loss, TermsFunction
 
 
 class Family:

@@ -9,8 +9,8 @@ from numpy.random import Generator
 from scipy import special
 
 from .._checks import number, require_all
-from .._task import Loss
 from ._base import Family
+from ._loss import Loss
 
 _NON_NEGATIVE = (0.0, np.inf)
 

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from .._checks import as_floats
-from .._task import Loss
 from ._builtin import Gaussian
+from ._loss import Loss
 
 
 class Mahalanobis(Gaussian):

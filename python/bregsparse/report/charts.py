@@ -1,15 +1,12 @@
 """The report's charts. Each has a bounded number of marks, however many features there are."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 
-from .._drawing import Genome, shortened
+from .._model.model import Model
+from .._model.path import Path
 from .canvas import Axis, Chart
-
-if TYPE_CHECKING:
-    from .._estimator import BregmanEstimator
+from .drawing import Genome, shortened
 
 _LEAST_DRAWN = 0.001
 _MOST_POINTS = 600
@@ -96,8 +93,8 @@ def intervals(summary: pd.DataFrame) -> Chart | None:
     return chart
 
 
-def evidence(estimator: "BregmanEstimator") -> Chart:
-    path = estimator.path_
+def evidence(model: Model) -> Chart:
+    path = Path(model)
     is_scored = np.isfinite(path.log_posterior)
     lam, sizes = path.lam[is_scored], path.size[is_scored]
     scores, evidences = path.log_posterior[is_scored], path.log_evidence[is_scored]
@@ -112,13 +109,13 @@ def evidence(estimator: "BregmanEstimator") -> Chart:
     for place, value, size, score, log_m in zip(places, lam, sizes, scores, evidences, strict=True):
         hint = f"λ = {value:.3g}: {size} selected, log evidence {log_m:.2f}, score {score:.2f}"
         chart.point(place, log_m, "member", hint)
-        chart.point(place, score, "selected" if value == estimator.lam_ else "other", hint)
+        chart.point(place, score, "selected" if value == model.lam else "other", hint)
     return chart
 
 
-def sizes(estimator: "BregmanEstimator") -> Chart | None:
-    n_selected = len(estimator.selected_)
-    by_size = sorted(estimator.path_.log_posterior_by_size.items())
+def sizes(model: Model) -> Chart | None:
+    n_selected = len(model.selected)
+    by_size = sorted(Path(model).log_posterior_by_size.items())
     # Far larger models score so low that they would flatten the peak.
     found = [(k, score) for k, score in by_size if np.isfinite(score) and k <= 2 * n_selected + 10]
     if not found:

@@ -1,0 +1,1 @@
+"""From validated input to a model. Only this package asks the core for a fit."""

@@ -1,0 +1,130 @@
+"""Joins the validated arguments of one fit, and builds the task that the core solves."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from .._input.columns import unpenalized_indices
+from .._input.features import Features
+from .._input.fixed_terms import FixedTerms
+from .._input.parameters import Parameters
+from .._input.response import Response, as_response
+from .._input.samples import frequency_weights, warn_of_odd_scale
+from .._input.settings import Settings
+from .task import Observations, Task, whitened
+
+# Time grows with the cube of the support's size, so larger ones must be asked for.
+DEFAULT_MAX_FEATURES = 1000
+# A share of the loss about the mean, below which a fit counts as exact.
+_LOSS_FLOOR = 1e-12
+
+
+@dataclass(frozen=True)
+class Problem:
+    parameters: Parameters
+    task: Task
+    response: Response
+    fixed: FixedTerms
+    settings: Settings
+    has_offset: bool
+
+    @classmethod
+    def of(
+        cls,
+        parameters: Parameters,
+        features: Features,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        offset: Any = None,
+        covariates: Any = None,
+    ) -> "Problem":
+        settings = Settings.of(parameters)
+        features.require_same_order(
+            y=y, sample_weight=sample_weight, offset=offset, covariates=covariates
+        )
+        weights = frequency_weights(sample_weight, features.shape[0])
+        response = as_response(parameters, y, weights, offset)
+        if sample_weight is not None:
+            warn_of_odd_scale(weights, is_measured=response.dispersion is None)
+        unpenalized = unpenalized_indices(parameters.unpenalized, features)
+        has_intercept, has_offset = settings.has_intercept, offset is not None
+        # A shift of the linear predictor means nothing to Cox's loss, so it centres as well.
+        centred = has_intercept or response.loss.name == "cox"
+        fixed, columns, basis = FixedTerms.learn(
+            features,
+            unpenalized,
+            covariates,
+            response.weights,
+            has_intercept=has_intercept,
+            centred=centred,
+        )
+        rows = np.arange(len(response.weights)) if response.order is None else response.order
+        data = Observations(response.y, response.weights, response.offset)
+        if response.order is not None or not response.weights.all():
+            rows = rows[response.weights[rows] > 0]
+            data = Observations(response.y[rows], response.weights[rows], response.offset[rows])
+            columns, basis = columns[rows], basis[rows]
+        n_fixed, total = columns.shape[1], float(data.weights.sum())
+        if n_fixed >= total:
+            raise ValueError(
+                f"{total:g} sample{'' if total == 1 else 's'} (the sum of the weights) cannot fit "
+                f"{n_fixed} unpenalized terms, counting the intercept and the covariates"
+            )
+
+        limit = DEFAULT_MAX_FEATURES if settings.max_features is None else settings.max_features
+        max_size = min(limit, features.shape[1], total / 2, total - n_fixed - 1)
+        is_explained = response.is_constant and centred and not has_offset
+        share = 1.0
+        if response.loss.is_least_squares and (has_offset or basis.size):
+            share = _unexplained_spread(data, basis, centred, response.unit) / response.unit
+        task = Task(
+            loss=response.loss,
+            observations=data,
+            rows=rows,
+            fixed=columns,
+            start=_start(columns, response.null_intercepts, has_intercept),
+            covariate_basis=basis,
+            centred=centred,
+            excluded=unpenalized.tolist(),
+            dispersion=response.dispersion,
+            loss_floor=_LOSS_FLOOR * share**2 * (response.total_loss or total * response.unit**2),
+            tau=settings.tau * share * response.unit,
+            lambdas=settings.lambdas,
+            size_penalty=settings.size_penalty,
+            max_size=0 if is_explained else max(0, int(max_size + 1e-9)),
+            calibration_seed=settings.seed if settings.calibrate else None,
+        )
+        if response.whitener is not None:
+            whitener = response.whitener(rows, data.weights)
+            # The floor follows the scale of the whitener, which an estimated dispersion absorbs.
+            floor = task.loss_floor * float(np.vdot(whitener, whitener)) / len(rows)
+            task = replace(whitened(task, whitener), loss_floor=floor)
+        return cls(parameters, task, response, fixed, settings, has_offset)
+
+    @property
+    def log_constant(self) -> float:
+        """What the core leaves out of the evidence; the flat prior is on the terms as given."""
+        n_fixed, n_predictors = self.task.start.shape
+        flat_prior = 0.5 * n_fixed * math.log(2 * math.pi) - np.log(self.fixed.scales).sum()
+        return self.response.log_normalizer + n_predictors * float(flat_prior)
+
+
+def _unexplained_spread(data: Observations, basis: np.ndarray, centred: bool, unit: float) -> float:
+    """Of y given the offset and covariates, which may dwarf every effect that is left to find."""
+    shares, rest = data.weights / data.weights.sum(), data.y[:, 0] - data.offset[:, 0]
+    rest = rest - centred * (shares @ rest)
+    rest = rest - basis @ (basis.T @ (shares * rest))
+    return max(math.sqrt(shares @ rest**2), 1e-6 * unit)
+
+
+def _start(columns: np.ndarray, intercepts: np.ndarray, has_intercept: bool) -> np.ndarray:
+    start = np.zeros((columns.shape[1], len(intercepts)))
+    if has_intercept:
+        start[0] = intercepts
+    elif columns.shape[1]:
+        # The user's own column of ones, or a full set of indicators, can stand in for it.
+        start = np.outer(np.linalg.lstsq(columns, np.ones(len(columns)), rcond=None)[0], intercepts)
+    return start

@@ -1,0 +1,30 @@
+"""The score of a support that the user names."""
+
+from typing import Any
+
+import numpy as np
+
+from .. import _core
+from .._input.columns import column_indices
+from .._input.features import as_features
+from .._input.parameters import Parameters
+from .problem import Problem
+
+# The score of one support peaks at a λ below ½, so the rest of the automatic grid cannot win.
+_LAMBDAS = [0.25, 0.5, 1.0]
+
+
+def score_support(estimator: Parameters, X: Any, y: Any, support: Any, **data: Any) -> float:
+    """The score of these columns (names or indices) at the best of the estimator's λ.
+
+    It compares with `log_posterior_` of a fit with `calibrate=False`, and is −inf if a
+    coefficient collapses or the columns are collinear. `data` goes to `fit`.
+    """
+    features = as_features(X)
+    problem = Problem.of(estimator, features, y, **data)
+    if problem.settings.background or problem.task.is_joint:
+        raise ValueError("score_support takes neither a background nor several responses")
+    columns = column_indices(support, features, "support").tolist()
+    lambdas = problem.settings.lambdas or _LAMBDAS
+    scores = _core.support_scores(features.design, problem.task, columns, lambdas)
+    return float(np.max(scores)) + problem.log_constant

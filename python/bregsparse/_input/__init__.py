@@ -1,0 +1,1 @@
+"""Validates what the user passes: X, y, the other arguments of `fit`, and the parameters."""

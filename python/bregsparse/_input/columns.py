@@ -1,0 +1,65 @@
+"""Finds the columns of X that the user names."""
+
+from typing import Any
+
+import numpy as np
+
+from .features import Features
+
+
+def find_labels(labels: np.ndarray, wanted: Any, among: np.ndarray | None = None) -> np.ndarray:
+    """The position of each wanted label, which must occur once in `labels` and in `among`."""
+    import pandas as pd
+
+    index = pd.Index(labels).astype(str)
+    wanted = pd.Index(wanted).astype(str)
+    for source in (index, *([] if among is None else [pd.Index(among).astype(str)])):
+        repeated = wanted[wanted.isin(source[source.duplicated()])]
+        if len(repeated):
+            raise ValueError(f"several columns of X are named {repeated[0]!r}; rename them")
+    absent = wanted[~wanted.isin(index)]
+    if len(absent):
+        raise ValueError(f"X has no column named {absent[0]!r} ({len(absent)} missing in all)")
+    return np.asarray(index.get_indexer_for(wanted), dtype=np.intp)
+
+
+def _entries(columns: Any) -> list[Any]:
+    return np.atleast_1d(np.asarray(columns, dtype=object)).tolist()
+
+
+def column_indices(columns: Any, features: Features, name: str) -> np.ndarray:
+    """Ascending indices, from names, indices or a mask."""
+    if columns is None:
+        return np.empty(0, dtype=np.intp)
+    entries, p = _entries(columns), features.shape[1]
+    if len(entries) == p and all(isinstance(entry, bool | np.bool_) for entry in entries):
+        return np.flatnonzero(entries)
+    names = [entry for entry in entries if isinstance(entry, str)]
+    indices = [entry for entry in entries if not isinstance(entry, str)]
+    for index in indices:
+        if (
+            not isinstance(index, int | np.integer)
+            or isinstance(index, bool)
+            or not -p <= index < p
+        ):
+            raise ValueError(f"{name} holds {index!r}, which is no column of X ({p} columns)")
+    if names and features.labels is None:
+        raise ValueError(f"{name} names {names[0]!r}, but X has no column names")
+    if names and features.labels is not None:
+        indices += find_labels(features.labels, names).tolist()
+    return np.unique(np.array(indices, dtype=np.intp) % p)
+
+
+def unpenalized_indices(columns: Any, features: Features) -> np.ndarray:
+    """Refuses a number that is one column's index and another's name, as an Entrez id may be."""
+    labels = features.labels
+    indices = column_indices(columns, features, "unpenalized")
+    if labels is not None and labels.dtype != object:
+        for entry in _entries(columns):
+            is_index = isinstance(entry, int | np.integer) and not isinstance(entry, bool)
+            if is_index and entry in labels and labels[entry] != entry:
+                raise ValueError(
+                    f"unpenalized holds {entry}, which is one column's name and another's index; "
+                    f'write "{entry}" for the name, or pass a mask'
+                )
+    return indices

@@ -1,0 +1,112 @@
+"""Covariates as numbers: a categorical column becomes indicators of all levels but its first."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._checks import as_floats, require_rows
+from .._extras import is_instance
+
+MAX_LEVELS = 2000
+
+
+def _as_table(covariates: Any) -> tuple[list[Any], list[str] | None]:
+    """The columns, and their names if they have any."""
+    if is_instance(covariates, "pandas", "Series") or is_instance(covariates, "polars", "Series"):
+        covariates = covariates.to_frame()
+    if is_instance(covariates, "polars", "DataFrame"):
+        return [column.to_numpy() for column in covariates], list(covariates.columns)
+    if is_instance(covariates, "pandas", "DataFrame"):
+        names = [str(name) for name in covariates.columns]
+        if len(set(names)) < len(names):
+            raise ValueError("the covariates have repeated column names")
+        return [column for _, column in covariates.items()], names
+    if hasattr(covariates, "toarray"):
+        covariates = covariates.toarray()
+    # NumPy would turn the numbers of a list into text if it holds any text.
+    array = np.asanyarray(covariates, object if isinstance(covariates, list | tuple) else None)
+    if array.ndim not in (1, 2):
+        raise ValueError(f"covariates must have one or two dimensions, not shape {array.shape}")
+    return list(array.T) if array.ndim == 2 else [array], None
+
+
+def _is_categorical(column: Any) -> bool:
+    if column.dtype.kind not in "OUS":
+        return False
+    return column.dtype.name == "category" or any(isinstance(v, str | bytes) for v in column)
+
+
+def _as_levels(column: Any, name: str) -> np.ndarray:
+    import pandas as pd
+
+    values = np.asarray(column, dtype=object)
+    if pd.isna(values).any():
+        raise ValueError(f"covariate {name!r} is missing at row {pd.isna(values).argmax()}")
+    # Whole numbers name the same level however they are stored.
+    return np.array([str(int(v) if isinstance(v, float) and v % 1 == 0 else v) for v in values])
+
+
+@dataclass(frozen=True)
+class CovariateCoding:
+    names: list[str]
+    is_named: bool
+    # For each covariate its reference level and then those with indicators; None if it is numeric.
+    levels: list[list[str] | None]
+
+    @classmethod
+    def of(cls, covariates: Any, weights: np.ndarray, centred: bool) -> "CovariateCoding":
+        """The levels are those of the rows with weight."""
+        require_rows(covariates, len(weights), "covariates")
+        columns, given_names = _as_table(covariates)
+        names = given_names or [f"covariate{j}" for j in range(len(columns))]
+        used = np.flatnonzero(weights)
+        levels = [
+            np.unique(_as_levels(column, name)[used]).tolist() if _is_categorical(column) else None
+            for name, column in zip(names, columns, strict=True)
+        ]
+        for name, found in zip(names, levels, strict=True):
+            if found is not None and len(found) > min(max(weights.sum() / 2, 2), MAX_LEVELS):
+                raise ValueError(
+                    f"covariate {name!r} is text with {len(found)} distinct values, such as "
+                    f"{found[-1]!r}: too many to adjust for. If it is numeric, convert it"
+                )
+        first = next(filter(None, levels), None)
+        if first and not centred:
+            # With no intercept to stand for it, one reference level needs an indicator too.
+            first.insert(0, first[0])
+        return cls(names, given_names is not None, levels)
+
+    @property
+    def encoded_names(self) -> list[str]:
+        return [
+            encoded
+            for name, levels in zip(self.names, self.levels, strict=True)
+            for encoded in ([name] if levels is None else [f"{name}={v}" for v in levels[1:]])
+        ]
+
+    def encode(self, covariates: Any, n_rows: int, is_ignored: Any = False) -> np.ndarray:
+        """Rows that `is_ignored` marks may hold levels that the coding lacks."""
+        require_rows(covariates, n_rows, "covariates")
+        columns, names = _as_table(covariates)
+        if self.is_named and names is not None:
+            absent = [name for name in self.names if name not in names]
+            if absent:
+                raise ValueError(f"the covariates lack {absent[0]!r}, which the fit had")
+            columns = [columns[names.index(name)] for name in self.names]
+        if len(columns) != len(self.names):
+            raise ValueError(f"the fit had {len(self.names)} covariates, not {len(columns)}")
+
+        parts = [np.empty((n_rows, 0))]
+        for name, levels, column in zip(self.names, self.levels, columns, strict=True):
+            if levels is None:
+                parts.append(as_floats(column, f"covariate {name!r}")[:, None])
+                continue
+            values = _as_levels(column, name)
+            indicators = values[:, None] == np.array(levels)
+            is_coded = indicators.any(axis=1) | is_ignored
+            if not is_coded.all():
+                unseen = str(values[is_coded.argmin()])
+                raise ValueError(f"covariate {name!r} has the level {unseen!r}, unseen in the fit")
+            parts.append(indicators[:, 1:])
+        return np.hstack(parts)

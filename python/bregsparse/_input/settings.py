@@ -1,0 +1,76 @@
+"""The parameters that every kind of model shares, validated once."""
+
+import os
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from .._checks import count, flag, number
+from .parameters import GLMParameters, Parameters
+
+
+def _lambdas(lam: Any) -> list[float] | None:
+    if isinstance(lam, str):
+        if lam != "auto":
+            raise ValueError(f'lam must be "auto", a number or a sequence of them, not {lam!r}')
+        return None
+    values = [number(value, "lam") for value in np.ravel(np.asarray(lam, dtype=object))]
+    if not values:
+        raise ValueError("lam must not be empty")
+    return sorted(set(values))
+
+
+def thread_count(n_jobs: Any) -> int:
+    """As in scikit-learn, −1 means all cores and −2 all but one; but so does None mean all."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    if n_jobs is None:
+        n_jobs = -1
+    if not isinstance(n_jobs, Integral) or n_jobs == 0:
+        raise ValueError(f"n_jobs must be None or a whole number other than 0, not {n_jobs!r}")
+    n_jobs = int(n_jobs)
+    return min(n_jobs, 1024) if n_jobs > 0 else max(1, (cores or 1) + 1 + n_jobs)
+
+
+def seed_of(random_state: Any) -> int:
+    if isinstance(random_state, np.random.RandomState):
+        return int(random_state.randint(2**31))
+    if isinstance(random_state, np.random.Generator):
+        return int(random_state.integers(2**31))
+    return 0 if random_state is None else count(random_state, "random_state", least=0) % 2**64
+
+
+@dataclass(frozen=True)
+class Settings:
+    lambdas: list[float] | None
+    tau: float
+    size_penalty: float
+    calibrate: bool
+    max_features: int | None
+    screen: int | None
+    posterior: bool
+    background: bool
+    has_intercept: bool
+    threads: int
+    seed: int
+    verbose: bool
+
+    @classmethod
+    def of(cls, parameters: Parameters) -> "Settings":
+        limit, screen = parameters.max_features, parameters.screen
+        glm = parameters if isinstance(parameters, GLMParameters) else None
+        return cls(
+            lambdas=_lambdas(parameters.lam),
+            tau=number(parameters.tau, "tau"),
+            size_penalty=number(parameters.size_penalty, "size_penalty", allow_zero=True),
+            calibrate=flag(parameters.calibrate, "calibrate"),
+            max_features=None if limit is None else count(limit, "max_features", least=0),
+            screen=None if screen is None else count(screen, "screen"),
+            posterior=flag(parameters.posterior, "posterior"),
+            background=glm is not None and flag(glm.background, "background"),
+            has_intercept=glm is not None and flag(glm.fit_intercept, "fit_intercept"),
+            threads=thread_count(parameters.n_jobs),
+            seed=seed_of(parameters.random_state),
+            verbose=bool(parameters.verbose),
+        )

@@ -1,0 +1,114 @@
+"""What a fitted model remembers of X's columns, to find them again in new data."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._checks import require_finite
+from .._input.columns import find_labels
+from .._input.features import Features
+from .._warn import warn
+from ..io.genotypes import Genotypes
+
+# Prediction reads only the columns it needs; a matrix this small is checked whole all the same.
+_CHECKED_WHOLE = 1 << 16
+
+
+@dataclass(frozen=True)
+class Variants:
+    """One entry for each column of X; the means are those of the columns `imputed` alone."""
+
+    chromosome: np.ndarray
+    position: np.ndarray
+    counted_allele: np.ndarray
+    other_allele: np.ndarray
+    imputed: np.ndarray
+    means: np.ndarray
+
+
+@dataclass(frozen=True)
+class Schema:
+    n_features: int
+    labels: np.ndarray | None
+    variants: Variants | None
+
+    @classmethod
+    def of(cls, features: Features, used: np.ndarray) -> "Schema":
+        """`used` holds the columns that predictions will read."""
+        genotypes = getattr(features.values, "genotypes", features.values)
+        if not isinstance(genotypes, Genotypes):
+            return cls(features.shape[1], features.labels, None)
+        used = np.unique(used)
+        none, one, two, _ = genotypes.take_variants(used).design().genotype_counts().T
+        names = ("chromosome", "position", "counted_allele", "other_allele")
+        variants = Variants(
+            **{name: genotypes.variant_column(name) for name in names},
+            imputed=used,
+            means=(one + 2 * two) / np.maximum(none + one + two, 1),
+        )
+        return cls(features.shape[1], features.labels, variants)
+
+    def names(self, columns: Any) -> np.ndarray:
+        """The names of these columns as text: x0, x1 and so on if X had none."""
+        if self.labels is None:
+            return np.array([f"x{column}" for column in columns], dtype=object)
+        return np.array([str(label) for label in self.labels[columns]], dtype=object)
+
+    def locate(self, features: Features, columns: np.ndarray, owner: str) -> np.ndarray:
+        """Where these columns of the fitted X are in a new one: by name if both have names."""
+        if self.labels is None or features.labels is None:
+            if features.shape[1] != self.n_features:
+                raise ValueError(
+                    f"X has {features.shape[1]} features, but {owner} is expecting "
+                    f"{self.n_features} features as input"
+                )
+            return columns
+        if np.array_equal(self.labels, features.labels):
+            return columns
+        return find_labels(features.labels, self.labels[columns], among=self.labels)
+
+    def reader(self, features: Features, columns: np.ndarray, owner: str) -> "ColumnReader":
+        genotypes = getattr(features.values, "genotypes", features.values)
+        if self.variants is None or self.labels is None or not isinstance(genotypes, Genotypes):
+            if isinstance(features.values, np.ndarray) and features.values.size <= _CHECKED_WHOLE:
+                require_finite(features.values, "X")
+            return ColumnReader(features, self.locate(features, columns, owner))
+
+        variants = self.variants
+        alleles = (variants.counted_allele[columns], variants.other_allele[columns])
+        found, swapped = genotypes.match(self.labels[columns], *alleles)
+        absent = self.labels[columns[found < 0]]
+        if len(absent) == len(columns) > 0:
+            raise ValueError(
+                f"the genotypes hold none of the model's {len(columns)} variants, such as "
+                f"{absent[0]}, with matching id and alleles"
+            )
+        if len(absent):
+            warn(
+                f"{len(absent)} of the model's {len(columns)} variants are absent or have other "
+                f"alleles, and take their training means: {', '.join(absent[:5])}"
+                + (", ..." if len(absent) > 5 else "")
+            )
+        means = variants.means[np.searchsorted(variants.imputed, columns)]
+        return ColumnReader(Features(genotypes.design(), genotypes), found, swapped, means)
+
+
+@dataclass(frozen=True)
+class ColumnReader:
+    """Reads a model's columns from new data, coded as they were in the fit."""
+
+    features: Features
+    positions: np.ndarray
+    swapped: np.ndarray | None = None
+    means: np.ndarray | None = None
+
+    def read(self, part: Any = slice(None)) -> np.ndarray:
+        positions = self.positions[part]
+        if self.swapped is None or self.means is None:
+            values = self.features.columns(positions)
+            require_finite(values, "X", positions)
+            return values
+        values = self.features.design.columns(np.maximum(positions, 0), impute=False)
+        values = np.where(self.swapped[part], 2 - values, values)
+        return np.where(np.isnan(values) | (positions < 0), self.means[part], values)

@@ -1,0 +1,160 @@
+"""Checks that a model from a file hangs together, so that using it cannot fail later."""
+
+import numpy as np
+
+from .._input.fixed_terms import FixedTerms
+from .._input.parameters import kind_of
+from .._input.settings import Settings
+from .._model.model import Model
+from .._model.posterior import Posterior
+from .._model.schema import Schema
+from .._model.supports import Supports
+from ..families._links import LINKS
+
+
+def require(holds: object, fault: str) -> None:
+    if not holds:
+        raise ValueError(fault)
+
+
+def _shaped(array: np.ndarray, name: str, kinds: str, *shape: int | None) -> int:
+    """The array's length. None in `shape` stands for any."""
+    fits = array.ndim == len(shape) and all(
+        wanted in (None, size) for wanted, size in zip(shape, array.shape, strict=True)
+    )
+    require(fits, f"{name} has shape {array.shape}, not {shape}".replace("None", "any"))
+    require(array.dtype.kind in kinds, f"{name} has the wrong type, {array.dtype}")
+    return len(array)
+
+
+def _floats(array: np.ndarray, name: str, *shape: int | None, least: float = -np.inf) -> int:
+    length = _shaped(array, name, "f", *shape)
+    require((np.isfinite(array) & (array >= least)).all(), f"{name} holds an impossible value")
+    return length
+
+
+def _scaling(part: Supports | FixedTerms, name: str, length: int) -> None:
+    _floats(part.centres, f"{name}/centres", length)
+    _floats(part.scales, f"{name}/scales", length, least=np.finfo(float).tiny)
+
+
+def _indices(array: np.ndarray, name: str, end: int, *, ascending: bool = True) -> int:
+    length = _shaped(array, name, "i", None)
+    require(((array >= 0) & (array < end)).all(), f"{name} holds an index out of range")
+    require(not ascending or (np.diff(array) > 0).all(), f"{name} is not ascending")
+    return length
+
+
+def _text(array: np.ndarray, name: str, length: int | None) -> None:
+    _shaped(array, name, "OU", length)
+    require(set(map(type, array.tolist())) <= {str}, f"{name} is not all text")
+
+
+def _check_schema(schema: Schema, used: np.ndarray) -> None:
+    p, labels, variants = schema.n_features, schema.labels, schema.variants
+    if labels is not None:
+        _shaped(labels, "labels", "OUiu", p)
+        if labels.dtype == object:
+            _text(labels, "labels", p)
+    if variants is not None:
+        for name in ("chromosome", "counted_allele", "other_allele"):
+            _text(getattr(variants, name), name, p)
+        _shaped(variants.position, "position", "iu", p)
+        _floats(variants.means, "means", _indices(variants.imputed, "imputed", p))
+        require(np.isin(used, variants.imputed).all(), "a variant of the model has no mean")
+
+
+def _check_fixed(fixed: FixedTerms, p: int) -> None:
+    _indices(fixed.unpenalized, "fixed/unpenalized", p)
+    if fixed.coding is not None:
+        require(len(fixed.coding.names) == len(fixed.coding.levels), "a covariate has no coding")
+        require([] not in fixed.coding.levels, "a covariate has no levels")
+    _scaling(fixed, "fixed", _indices(fixed.kept, "fixed/kept", fixed.n_raw))
+
+
+def _check_supports(supports: Supports, name: str, model: Model) -> None:
+    n_fixed = int(model.fixed.has_intercept) + len(model.fixed.kept)
+    require(supports.n_fixed == n_fixed, f"{name}/n_fixed is not {n_fixed}")
+    n_features = _indices(supports.features, f"{name}/features", model.schema.n_features)
+    _scaling(supports, name, n_features)
+    n_members = _indices(supports.members, f"{name}/members", supports.n_terms, ascending=False)
+    starts = supports.starts
+    count = _indices(starts, f"{name}/starts", n_members + 1, ascending=False) - 1
+    is_partition = count > 0 and starts[0] == 0 and starts[-1] == n_members
+    require(is_partition and supports.sizes.min() >= 0, f"{name}/starts does not divide members")
+    places = np.arange(n_members) - starts[supports.owners]
+    is_placed = np.minimum(supports.members, n_fixed) == np.minimum(places, n_fixed)
+    require(is_placed.all(), f"{name}/members does not list the fixed terms first")
+    _floats(supports.coef, f"{name}/coef", n_members, len(model.solution.outputs))
+    for field in ("evidence", "score"):
+        _shaped(getattr(supports, field), f"{name}/{field}", "f", count)
+    for field in ("dispersion", "shape"):
+        _floats(getattr(supports, field), f"{name}/{field}", count, least=0)
+
+
+def _check_posterior(posterior: Posterior, model: Model) -> None:
+    supports = posterior.supports
+    _check_supports(supports, "posterior/supports", model)
+    for field in ("weights", "draw_weights"):
+        weights = getattr(posterior, field)
+        _floats(weights, f"posterior/{field}", len(supports), least=0)
+        require(0 < weights.max() <= 1 + 1e-6, f"posterior/{field} are no probabilities")
+    block = 1 if posterior.covariances.shape[1:] == (1, 1) else supports.coef.shape[1]
+    _floats(posterior.covariances, "posterior/covariances", len(supports.members), block, block)
+    orders = np.diff(supports.starts)[posterior.draw_weights > 0] * block
+    _floats(posterior.roots, "posterior/roots", int((orders * (orders + 1) // 2).sum()))
+    p = model.schema.n_features
+    n_features = _indices(posterior.features, "posterior/features", p, ascending=False)
+    _floats(posterior.probabilities, "posterior/probabilities", n_features, least=0)
+    n_paired = _floats(posterior.correlations, "posterior/correlations", None, None)
+    require(n_paired <= n_features, "posterior/correlations is too large")
+    for field in ("correlations", "joint"):
+        _floats(getattr(posterior, field), f"posterior/{field}", n_paired, n_paired)
+
+
+def _check_outputs(model: Model) -> None:
+    outputs = model.solution.outputs
+    _floats(outputs, "solution/outputs", None, None)
+    require(outputs.size > 0, "solution/outputs is empty")
+    n_outputs = outputs.shape[1]
+    require(model.is_multioutput or n_outputs == 1, "is_multioutput does not match the outputs")
+    if model.classes is not None:
+        _shaped(model.classes, "classes", "biufmMOSU", n_outputs if model.is_multioutput else 2)
+    if model.output_names is not None:
+        require(len(model.output_names) == n_outputs, "output_names does not match the outputs")
+    if model.baseline is not None:
+        n_times = _floats(model.baseline.times, "baseline/times", None)
+        _shaped(model.baseline.log_hazards, "baseline/log_hazards", "f", n_times)
+
+
+def _check_kind(model: Model) -> None:
+    Settings.of(model.parameters)
+    parts = {"regressor": model.family, "classifier": model.classes, "cox": model.baseline}
+    present = [kind for kind, part in parts.items() if part is not None]
+    require(present == [kind_of(model.parameters)], "its model is of another kind")
+
+
+def check_model(model: Model) -> None:
+    """Raises a ValueError that names the first part at fault."""
+    solution, p = model.solution, model.schema.n_features
+    require(0 < p < 2**32 and 0 < model.n_samples < np.inf, "its dimensions are impossible")
+    require(model.link in LINKS, f"the link {model.link!r} is unknown")
+    _check_kind(model)
+    _check_outputs(model)
+    _check_fixed(model.fixed, p)
+    _check_supports(solution.modes, "modes", model)
+    _check_supports(solution.by_size, "by_size", model)
+    _floats(solution.lambdas, "lambdas", len(solution.modes), least=0)
+    require(0 <= solution.chosen < len(solution.modes), "chosen is out of range")
+    used = [model.fixed.unpenalized, solution.modes.features]
+    if solution.posterior is not None:
+        _check_posterior(solution.posterior, model)
+        used.append(solution.posterior.supports.features)
+    if solution.background is not None:
+        background = solution.background
+        _floats(background.coef, "background/coef", p)
+        _floats(
+            np.array([background.intercept, background.share, background.spread]), "background", 3
+        )
+        used.append(np.arange(p))
+    _check_schema(model.schema, np.concatenate(used))

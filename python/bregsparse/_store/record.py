@@ -1,0 +1,121 @@
+"""What the current version of the file holds of a model, key by key.
+
+The keys are the format: they change only with a step in `upgrade`, whatever the classes call them.
+"""
+
+from numpy import ndarray
+
+from .._input.covariates import CovariateCoding
+from .._input.fixed_terms import FixedTerms
+from .._model.background import Background
+from .._model.model import Model
+from .._model.posterior import Posterior
+from .._model.schema import Schema, Variants
+from .._model.solution import Solution
+from .._model.supports import Supports
+from .._model.survival import Baseline
+from .fields import From, ListOf, Nullable, Record
+
+_VARIANTS = Record(
+    Variants,
+    chromosome=ndarray,
+    position=ndarray,
+    counted_allele=ndarray,
+    other_allele=ndarray,
+    imputed=ndarray,
+    means=ndarray,
+)
+_SCHEMA = Record(
+    Schema,
+    n_features=int,
+    labels=Nullable(ndarray),
+    variants=Nullable(_VARIANTS),
+)
+_CODING = Record(
+    CovariateCoding,
+    names=ListOf(str),
+    is_named=bool,
+    levels=ListOf(Nullable(ListOf(str))),
+)
+_FIXED = Record(
+    FixedTerms,
+    has_intercept=bool,
+    unpenalized=ndarray,
+    coding=Nullable(_CODING),
+    kept=ndarray,
+    centres=ndarray,
+    scales=ndarray,
+)
+_SUPPORTS = Record(
+    Supports,
+    n_fixed=int,
+    features=ndarray,
+    centres=ndarray,
+    scales=ndarray,
+    starts=ndarray,
+    members=ndarray,
+    coef=ndarray,
+    evidence=ndarray,
+    score=ndarray,
+    dispersion=ndarray,
+    shape=ndarray,
+)
+_POSTERIOR = Record(
+    Posterior,
+    supports=_SUPPORTS,
+    weights=ndarray,
+    covariances=ndarray,
+    draw_weights=ndarray,
+    roots=ndarray,
+    features=ndarray,
+    probabilities=ndarray,
+    correlations=ndarray,
+    joint=ndarray,
+    log_mass=float,
+    n_samples=Nullable(float),
+    is_lopsided=From("is_skewed", bool),
+)
+_BACKGROUND = Record(
+    Background,
+    coef=ndarray,
+    intercept=float,
+    share=float,
+    spread=float,
+)
+_SOLUTION = Record(
+    Solution,
+    lambdas=ndarray,
+    modes=_SUPPORTS,
+    chosen=int,
+    by_size=_SUPPORTS,
+    posterior=Nullable(_POSTERIOR),
+    outputs=ndarray,
+    converged=bool,
+    is_separated=bool,
+    loss=float,
+    null_loss=float,
+    is_nearly_separated=bool,
+    n_candidates=int,
+    max_size=int,
+    bar=From("guard_penalty", float),
+    n_passes=int,
+    background=Nullable(_BACKGROUND),
+)
+_BASELINE = Record(
+    Baseline,
+    times=ndarray,
+    log_hazards=ndarray,
+)
+MODEL = Record(
+    Model,
+    schema=_SCHEMA,
+    fixed=_FIXED,
+    solution=_SOLUTION,
+    link=str,
+    has_offset=bool,
+    n_samples=float,
+    is_multioutput=bool,
+    classes=Nullable(ndarray),
+    output_names=Nullable(ListOf(str)),
+    baseline=Nullable(_BASELINE),
+)

@@ -1,0 +1,58 @@
+"""Survival times."""
+
+from typing import Any
+
+import numpy as np
+
+from .._input.parameters import CoxParameters
+from .._input.response.survival import times_and_events
+from .._input.samples import frequency_weights
+from .._model.prediction import predict, predict_survival
+from .._model.survival import concordance
+from .base import BregmanEstimator
+
+
+class BregmanCox(BregmanEstimator, CoxParameters):
+    """Sparse proportional hazards, with inclusion probabilities. Ties follow Efron's rule.
+
+    y is two columns, time and event (1 if observed, 0 if censored), or scikit-survival's
+    structured array. The parameters are those of `BregmanRegressor`; the baseline hazard takes
+    the intercept's place.
+    """
+
+    @property
+    def event_times_(self) -> np.ndarray:
+        """The distinct times of the training events."""
+        assert self._model.baseline is not None
+        return self._model.baseline.times
+
+    def predict(
+        self, X: Any, *, offset: Any = None, covariates: Any = None, average: bool = True
+    ) -> np.ndarray:
+        """The log hazard relative to the average training sample, averaged over the posterior.
+
+        `average=False` uses `coef_` and the unpenalised terms alone.
+        """
+        return predict(self._model, X, offset=offset, covariates=covariates, average=average)[:, 0]
+
+    def predict_survival_function(
+        self, X: Any, times: Any = None, *, offset: Any = None, covariates: Any = None
+    ) -> np.ndarray:
+        """(n, len(times)): the probability of outliving each time, by default `event_times_`."""
+        return predict_survival(self._model, X, times, offset=offset, covariates=covariates)
+
+    def score(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        offset: Any = None,
+        covariates: Any = None,
+    ) -> float:
+        """Harrell's concordance of `predict`."""
+        risks = self.predict(
+            self._paired(X, y, sample_weight), offset=offset, covariates=covariates
+        )
+        times, events = times_and_events(y, len(risks))
+        return concordance(times, events, risks, frequency_weights(sample_weight, len(risks)))
