@@ -1,4 +1,6 @@
+import bz2
 import gzip
+import lzma
 import re
 import subprocess
 import sys
@@ -8,10 +10,11 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from scipy.io import mmwrite
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import cross_val_score
 
-from bregsparse.io import Matrix, read_matrix, text_numbers
+from bregsparse.io import Matrix, ReadingNote, opening, read_matrix, text_numbers
 
 CLEAN = "sample,a,b,c\ns1,1.5,-2,3\ns2,4,5e-1,6\ns3,7,8,9.25\n"
 VALUES = np.array([[1.5, -2, 3], [4, 0.5, 6], [7, 8, 9.25]])
@@ -51,6 +54,7 @@ SPELLINGS = {
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
     "byte-order mark": "\ufeff" + CLEAN,
+    "unicode text": CLEAN.replace(",", "\t").encode("utf-16"),
     "quotes": '"' + CLEAN.strip().replace(",", '","').replace("\n", '"\n"') + '"',
     "blank rows": "\n" + CLEAN.replace("\n", "\n\n,,,\n  \n"),
     "title": "Expression, batch 2\n\n" + CLEAN,
@@ -157,13 +161,13 @@ def test_orientation(read):
         (CLEAN.replace(",6", ",-"), "line 3, column 'c': '-'"),
         (CLEAN.replace(",6", ",6µ"), "line 3, column 'c': '6µ'"),
         (CLEAN.replace(",6", ",6 mg"), "line 3, column 'c': '6 mg'"),
-        (CLEAN.replace(",6", ",6\x001"), "line 3, column 'c'"),
+        (CLEAN.replace(",6", ",6\x001"), "not text"),
         (CLEAN.replace(",", "\t").replace("6", "6,000"), "'6,000' is not a number"),
         (CLEAN.partition("\n")[2], "no header"),
         (CLEAN.replace("sample,a,b,", ""), "no header"),
         ("a,sample\n5,1\n7,2\n", "must be the first column"),
         ("a,b\n0.5,1\n0.7,2\n", "measurements"),
-        (CLEAN.encode("utf-16"), "UTF-8"),
+        (b"##fileformat=VCFv4.2\n#CHROM\tPOS\n", "a VCF file"),
         ("#1.2\n3\t1\nName\tDescription\ts\ng\td\t1\n", "declares 3 rows"),
         ("!Series_title\tx\n!series_matrix_table_begin\nID_REF\ts\ng\t1\n", "truncated"),
         ("!series_matrix_table_begin\nID_REF\ts\n!series_matrix_table_end\n", "supplementary"),
@@ -203,6 +207,112 @@ def test_plink_raw(read):
     assert_is_clean(read("\n".join(["FID IID PAT MAT SEX PHENOTYPE a b c", *rows])))
 
 
+def test_a_missing_call_in_a_raw_file_takes_the_mean(read):
+    text = "FID IID PAT MAT SEX PHENOTYPE a_A b_C c_T\n" + "".join(
+        f"f s{k} 0 0 1 -9 {calls} NA\n" for k, calls in enumerate(["0 2", "NA 1", "1 1"])
+    )
+    with pytest.warns(ReadingNote, match="1 missing call|1 variant without"):
+        assert_array_equal(read(text), [[0, 2], [0.5, 1], [1, 1]])
+    assert np.isnan(read(text, impute_calls=False).values).sum() == 4
+
+
+@pytest.mark.filterwarnings("ignore::bregsparse.io.ReadingNote")
+@pytest.mark.parametrize("ids", [None, ["s1", "s3"]])
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("#OTU ID|s1|s2|s3|taxonomy", "{}|{}|{}|{}|k__Bacteria; p__Firmicutes"),
+        ("gene|s1|remark|s2|s3|Length", '{}|{}|"a|b"|{}|{}|1200'),
+        ("gene|chr|biotype|s1|s2|s3", "{}|7|coding|{}|{}|{}"),
+        ("#chr|start|end|phenotype_id|s1|s2|s3", "chr1|1|2|{}|{}|{}|{}"),
+        ("#Chr|start|end|pid|gid|strand|s1|s2|s3", "1|1|2|{}|g|+|{}|{}|{}"),
+        ("CHR|SNP|(C)M|POS|COUNTED|ALT|s1|s2|s3", "1|{}|0|5|A|G|{}|{}|{}"),
+        (
+            "Protein IDs|Intensity s1|LFQ intensity s1|LFQ intensity s2|LFQ intensity s3|Reverse",
+            "{}|5|{}|{}|{}|+",
+        ),
+    ],
+)
+def test_annotation_anywhere_is_left_out(read, header, row, ids):
+    rows = [row.format(name, *VALUES[:, k]) for k, name in enumerate(FEATURES)]
+    assert_is_clean(read("\n".join([header, *rows]).replace("|", "\t"), sample_ids=ids))
+
+
+def test_the_ids_say_which_columns_must_be_numbers(read):
+    text = "gene,s1,s2,s3,arm\na,1.5,4,7,1\nb,-2,.5,8,2\nc,3,6,9.25,Xq\n"
+    with pytest.warns(ReadingNote, match="1 column of annotation: 'arm'"):
+        assert_is_clean(read(text, sample_ids=SAMPLES))
+    for ids in None, [*SAMPLES, "arm"]:
+        with pytest.raises(ValueError, match="line 4, column 'arm'"):
+            read(text, sample_ids=ids)
+
+
+def test_features_are_never_taken_for_annotation(read):
+    assert list(read("sample,length,width\ns1,1,2\ns2,3,4\n").feature_names) == ["length", "width"]
+    with pytest.raises(ValueError, match="column 'v': 'AA' is not a number"):
+        read("sample,a,v\ns1,1,AA\ns2,3,AG\n")
+
+
+@pytest.mark.parametrize("name", ["__no_feature", "N_multimapping", "Unassigned_NoFeatures"])
+def test_a_counter_s_summaries_are_no_features(read, name):
+    with pytest.warns(ReadingNote, match=f"left out 1 .*{name}"):
+        assert_is_clean(read(GENES_IN_ROWS.format("gene") + f"{name}\t9\t9\t9\n"))
+
+
+def test_blank_and_repeated_names_use_the_id(read):
+    rows = ["1-Mar,11", ",12", "1-Mar,13", "MYC,14", ","]
+    text = "Hugo_Symbol,Entrez_Gene_Id,s1,s2\n" + "".join(f"{row},1,2\n" for row in rows)
+    assert list(read(text).feature_names) == ["1-Mar@11", "12", "1-Mar@13", "MYC", "row5"]
+    assert list(read("chr,start,end,s1,s2\n1,5,9,1,2\n").feature_names) == ["1:5:9"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("n_examined", [1 << 24, 64, 66])
+def test_encodings(read, monkeypatch, encoding, n_examined):
+    monkeypatch.setattr(opening, "_BYTES_EXAMINED", n_examined)
+    names = [f"{name}{k}" for k in range(9) for name in ("Köln", "µ±°€", "ÄÖÜßéè")]
+    text = "sample,a\n" + "".join(f"{name},1\n" for name in names)
+    assert list(read(text.encode(encoding)).sample_names) == names
+
+
+def test_other_compressions(read):
+    assert_is_clean(read(bz2.compress(CLEAN.encode()), "x.csv.bz2"))
+    assert_is_clean(read(lzma.compress(CLEAN.encode()), "x.csv.xz"))
+
+
+def test_a_workbook(tmp_path):
+    with pd.ExcelWriter(tmp_path / "x.xlsx") as book:
+        frame = pd.DataFrame(VALUES, pd.Index([1, 2, 30], name="sample"), FEATURES)
+        frame.to_excel(book, sheet_name="data", startrow=2, startcol=1)
+        frame.to_excel(book, sheet_name="old")
+    with pytest.warns(ReadingNote, match="sheet 'data', and not 'old'"):
+        assert_is_clean(read_matrix(tmp_path / "x.xlsx"), ["1", "2", "30"])
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"), [("g.bgen", "BGEN"), ("g.vcf.gz", "VCF"), ("x.RDS", "R data")]
+)
+def test_a_format_that_is_not_read_is_named(read, name, kind):
+    with pytest.raises(ValueError, match=f"{name}: it is an? {kind} file"):
+        read(b"\x14\0\0\0", name)
+
+
+@pytest.mark.parametrize("features", ["GSM1_features.tsv.gz", "GSM1_genes.tsv.gz"])
+def test_matrix_market_with_barcodes_and_features(tmp_path, features):
+    path = tmp_path / "GSM1_matrix.mtx.gz"
+    with gzip.open(path, "wb") as handle:
+        mmwrite(handle, sparse.coo_array(VALUES.T))
+    (tmp_path / "GSM1_barcodes.tsv").write_text("s1\ns2\ns3\n")
+    with pytest.raises(ValueError, match="needs barcodes and features"):
+        read_matrix(path)
+    (tmp_path / features).write_bytes(gzip.compress(b"E1\ta\nE2\tb\nE3\tc\n"))
+    assert_is_clean(read_matrix(path))
+    assert sparse.issparse(read_matrix(path).values)
+    (tmp_path / "GSM1_barcodes.tsv").write_text("s1\ns2\n")
+    with pytest.raises(ValueError, match=r"3 columns, but .*barcodes\.tsv 2"):
+        read_matrix(path)
+
+
 def test_npy_is_mapped(tmp_path):
     np.save(tmp_path / "x.npy", VALUES.astype(np.float32))
     matrix = read_matrix(tmp_path / "x.npy", samples_in="columns")
@@ -211,7 +321,7 @@ def test_npy_is_mapped(tmp_path):
     assert_array_equal(matrix, VALUES.T)
 
 
-@pytest.mark.parametrize("name", ["x.npy", "x.h5ad", "x.parquet"])
+@pytest.mark.parametrize("name", ["x.npy", "x.h5ad", "x.parquet", "x.xlsx", "x.mtx"])
 def test_damaged_binary_files(tmp_path, name):
     (tmp_path / name).write_text(CLEAN)
     with pytest.raises(ValueError, match=f"{name}: it cannot be read"):

@@ -1,15 +1,17 @@
 import pickle
 import shutil
+import subprocess
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from bed_reader import open_bed, to_bed
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import cross_val_score
 
-from bregsparse.io import join_samples, read_plink, read_table
+from bregsparse.io import ReadingNote, join_samples, read_plink, read_table
 
 
 def random_dosages(n, p, missing=0.1):
@@ -141,6 +143,81 @@ def test_ids_repeated_across_families_join_on_both(tmp_path):
     assert joined.traits["y"].to_dict() == {"g_1": 1.5, "g_2": 0.5}
 
 
+def test_a_table_without_a_header_joins_on_both_ids(tmp_path):
+    prefix = write_bed(tmp_path / "g", random_dosages(3, 2), fid=list("fgg"), iid=list("112"))
+    (tmp_path / "y.txt").write_text("g 2 0.5\nf 1 1.5\n")
+    genotypes = read_plink(prefix)
+    table = read_table(tmp_path / "y.txt", sample_ids=genotypes.sample_names)
+    assert join_samples(genotypes, table).traits["PHENO1"].to_dict() == {"f_1": 1.5, "g_2": 0.5}
+
+
+def test_negative_positions_and_further_columns_of_a_bim_file(tmp_path):
+    dosages = random_dosages(8, 3)
+    prefix = write_bed(tmp_path / "g", dosages)
+    (tmp_path / "g.bim").write_text("1 a 0 0 A G 7\n1 b 0 -5 A G 7\n1 c 0 9 C T 7\n")
+    with pytest.warns(ReadingNote, match="1 variant at a negative position"):
+        genotypes = read_plink(prefix)
+    assert genotypes.variants.iloc[-1].tolist() == ["1", "c", 9, "C", "T"]
+    assert_array_equal(genotypes.to_numpy(impute=False), dosages[:, [0, 2]])
+
+
+def test_a_bed_file_that_has_changed_is_not_read(tmp_path):
+    genotypes = read_plink(write_bed(tmp_path / "g", random_dosages(400, 200)))
+    (tmp_path / "g.bed").write_bytes(b"")
+    with pytest.raises(ValueError, match=r"g\.bed: it has changed"):
+        genotypes.to_numpy()
+
+
+def test_another_format_at_the_prefix_is_named(tmp_path):
+    (tmp_path / "g.bgen").touch()
+    for name in "g", "g.bgen":
+        with pytest.raises(ValueError, match="a BGEN file"):
+            read_plink(tmp_path / name)
+
+
+@pytest.fixture
+def plink2(tmp_path, monkeypatch):
+    if not shutil.which("plink2"):
+        pytest.skip("plink2 is not installed")
+    monkeypatch.chdir(tmp_path)
+
+    def run(flags):
+        command = ["plink2", "--threads", "1", "--memory", "640", *flags.split()]
+        subprocess.run(command, check=True, capture_output=True)
+
+    return run
+
+
+@pytest.mark.parametrize("chromosomes", ["1 X Y MT", "1 23 24 26"])
+def test_filters_keep_the_variants_that_plink2_keeps(plink2, chromosomes):
+    dosages, sex = random_dosages(61, 400), np.arange(61) % 3
+    dosages[sex == 2, 200:300] = np.nan
+    write_bed("g", dosages, chromosome=np.repeat(chromosomes.split(), 100), sex=sex)
+    plink2("--bfile g --maf 0.213 --geno 0.12 --write-snplist")
+    kept = read_plink("g").filter(min_maf=0.213, max_missing=0.12)
+    assert list(kept.feature_names) == Path("plink2.snplist").read_text().split()
+    assert kept.variants["chromosome"].nunique() == 4
+
+
+def test_every_alt_allele_is_counted_as_plink2_counts_it(plink2):
+    calls = np.random.default_rng(0).integers(0, [[[4]], [[2]], [[3]]], (3, 30, 2))
+    lines = ["##fileformat=VCFv4.2", "#CHROM POS ID REF ALT QUAL FILTER INFO FORMAT"]
+    lines[1] += "".join(f" s{k}" for k in range(30))
+    for k, alts in enumerate(["C,G,T", "C", "G,T"]):
+        lines.append(
+            f"1 {k + 1} v{k} A {alts} . . . GT " + " ".join(f"{a}/{b}" for a, b in calls[k])
+        )
+    Path("g.vcf").write_text("\n".join(lines).replace(" ", "\t") + "\n")
+    plink2("--vcf g.vcf --make-pgen --freq counts --out g")
+    genotypes = read_plink("g")
+    expected = [(row == alt).sum(axis=1) for row in calls for alt in range(1, row.max() + 1)]
+    assert_array_equal(genotypes.to_numpy().T, expected)
+    counts = ",".join(pd.read_csv("g.acount", sep="\t")["ALT_CTS"]).split(",")
+    assert list(genotypes.to_numpy().sum(axis=0)) == list(map(int, counts))
+    assert list(genotypes.variants["counted_allele"]) == list("CGTCGT")
+    assert match(genotypes, genotypes[:, ::-1])[0] == [5, 4, 3, 2, 1, 0]
+
+
 def without_last_line(content):
     return b"".join(content.splitlines(keepends=True)[:-1])
 
@@ -210,10 +287,10 @@ def test_pgen_equals_bed(shared_data):
 
 def test_pgen_with_a_compressed_pvar_and_several_alleles(shared_data):
     genotypes = read_plink(shared_data / "formats/plink2_1kg/chr21_phase3_start")
-    assert genotypes.shape == (2504, 485)
-    chosen = genotypes[:, np.isin(genotypes.feature_names, ["rs181691356", "rs66525445"])]
-    assert list(chosen.variants["other_allele"]) == ["C", "T,G"]
-    assert list(chosen.to_numpy().sum(axis=0)) == [4, 971]  # the AC fields of the .pvar
+    assert genotypes.shape == (2504, 488)  # three of the 485 variants have a second ALT
+    chosen = genotypes[:, genotypes.variants["id"].str.match("rs181691356|rs66525445")]
+    assert list(chosen.variants["other_allele"]) == ["C", "T,G", "T,C"]
+    assert list(chosen.to_numpy().sum(axis=0)) == [4, 971, 2837]  # the AC fields of the .pvar
 
 
 @pytest.mark.parametrize("n", range(5, 9))

@@ -1,8 +1,22 @@
+import re
+
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
-from bregsparse.io import Matrix, data_columns, join_samples, read_matrix, read_plink, read_table
+from bregsparse.io import (
+    Matrix,
+    ReadingNote,
+    data_columns,
+    join_samples,
+    read_matrix,
+    read_plink,
+    read_table,
+)
+from bregsparse.io.events import decode_events
+
+pytestmark = pytest.mark.filterwarnings("ignore::bregsparse.io.ReadingNote")
 
 CLEAN = "sample,y,group\n001,1.5,case\n1e5,NA,control\nNA,-2,case\n"
 IDS = ["001", "1e5", "NA"]
@@ -35,6 +49,10 @@ SPELLINGS = {
     "row numbers": ",sample,y,group\n1,001,1.5,case\n2,1e5,,control\n3,NA,-2,case\n",
     "ids last": "y,group,Sample ID\n1.5,case,001\n-9,control,1e5\n-2,case,NA\n",
     "plink 1": "FID IID\ty\tgroup\nf 001\t1.5\tcase\nf 1e5\t-9\tcontrol\nf NA\t-2\tcase\n",
+    "tabs and spaces": "#FID\tIID\ty group\nf\t001\t1.5 case\nf\t1e5\t-9 control\nf\tNA\t-2 case\n",
+    "qiime": CLEAN.replace("sample", "#SampleID").replace("p\n", "p\n#q2:types,numeric,\n#a,,\n"),
+    "oxford": "ID_1 ID_2 missing y group\n0 0 0 P D\n"
+    "0 001 0 1.5 case\n0 1e5 0 NA control\n0 NA 0 -2 case\n",
     "plink 2": CLEAN.replace("sample", "#IID").replace(",", "\t"),
 }
 
@@ -71,6 +89,120 @@ def test_minus_nine_among_its_neighbours_is_a_measurement(read):
 def test_faults_name_the_file_and_the_cause(read, text, cause):
     with pytest.raises(ValueError, match=rf"y\.txt: .*{cause}"):
         read(text)
+
+
+def column(read, *values, **options):
+    return read("id\ty\n" + "".join(f"s{k}\t{v}\n" for k, v in enumerate(values)), **options)["y"]
+
+
+@pytest.mark.parametrize(
+    "mark",
+    [
+        *("[Not Available]", "[Discrepancy]", "--", "'--", "-", "–", "?", "Unknown", "n.a."),
+        *("not reported", "#DIV/0!", "<NA>", "missing: not collected", "-999", "−999", "-99"),
+    ],
+)
+def test_marks_of_missing_values_are_named(read, mark):
+    with pytest.warns(ReadingNote, match=re.escape(f"{mark!r} (1 in 'y')")):
+        assert_array_equal(column(read, 1.5, mark, 20), [1.5, np.nan, 20])
+    assert list(column(read, "a", mark, "b").isna()) == [False, True, False]
+
+
+@pytest.mark.parametrize(
+    ("values", "n_missing"),
+    [
+        ([23.1, "-999.0", -888, 30], 2),
+        ([60, 999, 999, 300], 2),
+        ([23, 9999, 30], 1),
+        ([0, 1, 9, 9], 2),
+        ([-999, -870, 5], 0),
+        ([3, 999, 150], 0),
+        ([99, 99, 70, 45], 0),
+        ([0, 99, 0, 99], 0),
+        ([0, 1, 3, 9, 9], 0),
+        (["+", "-", "-"], 0),
+        (["[low]", "[high]", "[Unknown]"], 1),
+        (["None", "ND", "[0,5]"], 0),
+    ],
+)
+def test_a_code_is_missing_only_where_it_can_be_no_value(read, values, n_missing):
+    assert column(read, *values).isna().sum() == n_missing
+
+
+def test_the_user_s_marks(read):
+    assert_array_equal(column(read, 2, "-1.0", "QNS", na=[-1, "qns"]), [2, np.nan, np.nan])
+    assert list(column(read, "EU", "NA", "unknown", not_na=["NA", "unknown"]).isna()) == 3 * [False]
+    assert list(column(read, 2, -999, not_na=[-999])) == [2, -999]
+
+
+def test_marks_in_the_annotations_of_an_h5ad_file(tmp_path):
+    import anndata
+
+    grade = pd.Categorical(["low", "unknown", "high"], ["low", "high", "unknown"], ordered=True)
+    obs = pd.DataFrame({"grade": grade, "age": [50, 60, -999]}, index=list("abc"))
+    anndata.AnnData(obs=obs).write_h5ad(tmp_path / "x.h5ad")
+    table = read_table(tmp_path / "x.h5ad")
+    assert list(table["grade"].cat.categories) == ["low", "high"]
+    assert_array_equal(table["age"], [50, 60, np.nan])
+
+
+def test_declared_types_make_numbers_categories(read):
+    qiime = read("sample-id\ty\trun\n#q2:types\tnumeric\tcategorical\na\t1\t1\nb\t2\t3\n")
+    oxford = read("ID y run\n0 P D\na 1 1\nb 2 3\n")
+    for table in qiime, oxford:
+        assert table["y"].to_dict() == {"a": 1, "b": 2}
+        assert list(table["run"].cat.categories) == [1, 3]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "case_id,submitter_id,2023\nu1,a,1.5\nu2,b,2\nu3,c,3\n",
+        "project,aliquot,2023\np,a,1.5\np,b,2\np,c,3\n",
+        "line,2022,2023\na,0,1.5\nb,0,2\nc,0,3\n",
+        "\ta\tb\tc\n2023\t1.5\t2\t3\nsex\tF\tM\tF\n",
+        "#chr\tstart\tend\tgene_id\ta\tb\tc\n1\t5\t6\t2023\t1.5\t2\t3\n",
+    ],
+)
+def test_the_matrix_s_ids_show_the_layout(read, text):
+    assert read(text, sample_ids=list("abz"))["2023"].to_dict() == {"a": 1.5, "b": 2, "c": 3}
+
+
+def test_measurements_are_not_taken_for_numbered_samples(read):
+    assert list(read("line,rank\na,2\nb,1\n", sample_ids=["1", "2"]).index) == ["a", "b"]
+
+
+def test_a_repeated_characteristic_of_geo_is_kept(read):
+    key = "!Sample_characteristics_ch1"
+    table = read(f"!Sample_geo_accession\tG1\tG2\n{key}\tt: a\tt: b\n{key}\tt: c\tt: d\n")
+    assert table.to_dict("list") == {"t": ["a", "b"], "t.1": ["c", "d"]}
+
+
+@pytest.mark.parametrize(
+    ("event", "censored"),
+    [
+        *[(1.0, 0.0), (True, False), ("Yes", "no"), ("Dead", "Alive"), ("event", "censored")],
+        *[("1:DECEASED", "0:LIVING"), ("Recurred/Progressed", "DiseaseFree")],
+        ("relapse", "no relapse"),
+    ],
+)
+def test_plain_codes_of_events(event, censored):
+    assert list(decode_events([event, censored, event], "status", "")) == [True, False, True]
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        *[("status", [1, 2]), ("status", [0, 1, 2]), ("status", [-1, 1]), ("status", [0, 1.5])],
+        *[("status", ["dead", "transplant"]), ("CNSR", [0, 1]), ("is_alive", ["no", "yes"])],
+    ],
+)
+def test_other_codes_of_events_must_be_named(name, values):
+    with pytest.raises(ValueError, match="say which"):
+        decode_events(values, name, "say which")
+    assert list(np.flatnonzero(decode_events(values, name, "", [str(values[1])]))) == [1]
+    with pytest.raises(ValueError, match="never 'x'"):
+        decode_events(values, name, "", ["x"])
 
 
 def fam(*phenotypes):

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from ..io.names import positional_names
 from .features import Features
 
 
@@ -21,6 +22,25 @@ def find_labels(labels: np.ndarray, wanted: Any, among: np.ndarray | None = None
     if len(absent):
         raise ValueError(f"X has no column named {absent[0]!r} ({len(absent)} missing in all)")
     return np.asarray(index.get_indexer_for(wanted), dtype=np.intp)
+
+
+def require_same_namesakes(fitted: np.ndarray, new: np.ndarray, wanted: np.ndarray) -> None:
+    """Names such as "a" and "a.1" find the same features only in data that keep their order."""
+    ours, theirs = ([str(label) for label in labels] for labels in (fitted, new))
+    before, now = positional_names(ours), positional_names(theirs)
+    if not before and not now:
+        return
+    shared = set(ours).intersection(theirs)
+    in_order = list(filter(shared.__contains__, ours)) == list(filter(shared.__contains__, theirs))
+    stems = before | now
+    uneven = {stems[name] for name in before.keys() ^ now.keys()}
+    for name in map(str, wanted):
+        if name in stems and (not in_order or stems[name] in uneven):
+            cause = f"several are named {stems[name]!r}" if stems[name] else "it had no name"
+            raise ValueError(
+                f"the model's feature {name!r} cannot be told from others in X, as {cause}; give "
+                "every feature a name of its own, or give X the features of the fit in their order"
+            )
 
 
 def _entries(columns: Any) -> list[Any]:

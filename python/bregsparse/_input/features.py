@@ -84,11 +84,10 @@ def _convert(X: Any) -> Features:
         kinds = zip(X.columns, X.dtypes, strict=True)
         _refuse_text([n for n, kind in kinds if not (kind.is_numeric() or str(kind) == "Boolean")])
         return _from_values(X.to_numpy(), np.array(X.columns, dtype=object))
-    if is_instance(X, "anndata", "AnnData"):
+    if is_instance(X, "anndata", "AnnData") or is_instance(X, "anndata", "Raw"):
         if X.X is None:
             raise ValueError("the AnnData object has no X")
-        values = X.X.to_memory() if hasattr(X.X, "to_memory") else X.X
-        return _from_values(values, _labels(X.var_names), X.obs_names)
+        return _from_values(X.X, _labels(X.var_names), X.obs_names)
     return _from_values(X)
 
 
@@ -129,4 +128,6 @@ def _from_values(values: Any, labels: np.ndarray | None = None, ids: Any = None)
         labels = blocks.feature_names if labels is None else labels
         ids = blocks.sample_names if ids is None else ids
         return Features(blocks.remote_design(), blocks, labels, ids)
+    if hasattr(values, "to_memory"):  # a sparse matrix that AnnData has left on disk
+        values = values.to_memory()
     return Features(*local_design(values), labels, ids)

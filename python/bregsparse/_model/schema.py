@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._checks import require_finite
-from .._input.columns import find_labels
+from .._input.columns import find_labels, require_same_namesakes
 from .._input.features import Features
 from .._warn import warn
 from ..io.genotypes import Genotypes
@@ -66,6 +66,7 @@ class Schema:
             return columns
         if np.array_equal(self.labels, features.labels):
             return columns
+        require_same_namesakes(self.labels, features.labels, self.labels[columns])
         return find_labels(features.labels, self.labels[columns], among=self.labels)
 
     def reader(self, features: Features, columns: np.ndarray, owner: str) -> "ColumnReader":

@@ -6,13 +6,22 @@ import click
 
 from .._core import VERSION
 from . import options
-from .console import Program
+from .console import OWNS_PROCESS, Program
 
 
 @click.group(cls=Program, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(VERSION, prog_name="bregsparse")
 def main() -> None:
     """Sparse regression with calibrated uncertainty and no tuning."""
+
+
+def _started(request: options.Request) -> options.Request:
+    maps_files = request.x is None or request.x.suffix.lower() == ".npy"
+    if maps_files and click.get_current_context().obj == OWNS_PROCESS:
+        from .watch import supervise
+
+        supervise()
+    return request
 
 
 @main.command(params=options.FIT)
@@ -23,7 +32,7 @@ def fit(**given: Any) -> None:
     bregsparse fit --x expr.csv.gz --y pheno.csv --trait aml --out run/
     bregsparse fit --bfile study --y pheno.tsv --all-traits --out run/
     """
-    request = options.checked_fit(given)
+    request = _started(options.checked_fit(given))
     if request.all_traits:
         from .all_traits import run
     else:
@@ -38,7 +47,7 @@ def predict(**given: Any) -> None:
     \b
     bregsparse predict --model run/ --x new.csv --out predictions.tsv
     """
-    request = options.checked(given)
+    request = _started(options.checked(given))
     from .prediction import run
 
     run(request)
@@ -51,7 +60,7 @@ def screen(**given: Any) -> None:
     \b
     bregsparse screen --x expr.csv.gz --y pheno.csv --trait aml --top 152
     """
-    request = options.checked_study(given)
+    request = _started(options.checked_study(given))
     from .ranking import run
 
     run(request)

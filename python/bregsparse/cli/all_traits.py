@@ -28,6 +28,7 @@ from .outputs import (
     TRAITS,
     create_text,
     earlier_files,
+    locked,
     publish,
     remove_earlier_run,
     remove_unfinished,
@@ -39,6 +40,7 @@ from .resources import placed
 from .response import Response, as_response, new_parameters
 from .study import Study, read_study
 from .tsv import write_tsv
+from .watch import Watch, watching
 
 _SOME_TRAITS_FAILED = 3
 _FAILURES_SHOWN = 20
@@ -46,8 +48,13 @@ _TRAIT_COLUMNS = ["trait", "status", "family", "samples", "selected", "model", "
 
 
 def run(request: Request) -> None:
-    folder, inputs = request.out, input_paths(request)
-    record = new_record(request, inputs)
+    inputs = input_paths(request)
+    with locked(request.out), watching(inputs) as watch:
+        _run(request, inputs, watch)
+
+
+def _run(request: Request, inputs: list[Path], watch: Watch) -> None:
+    folder, record = request.out, new_record(request, inputs)
     earlier = None if request.overwrite else read_record(folder)
     if earlier is None:
         targets = [folder / name for name in (RECORD, FEATURES, TRAITS)]
@@ -64,10 +71,12 @@ def run(request: Request) -> None:
         say(request, *study.counts)
         models = _model_paths(list(study.traits.columns))
         with placed(study.X, request) as X:
+            watch.require_unchanged()
             if earlier is None:
                 require_free([folder / path for path in models.values()], request.overwrite, inputs)
                 _begin(folder, record | {"models": models})
-            failures = _fit_remaining(X, study, request, models)
+            failures = _fit_remaining(X, study, request, models, watch)
+        watch.require_unchanged()
         _assemble(folder, models, failures)
     else:
         say(request, "This run was already complete")
@@ -99,7 +108,7 @@ def _rows_path(folder: Path, model: str) -> Path:
 
 
 def _fit_remaining(
-    X: Any, study: Study, request: Request, models: dict[str, str]
+    X: Any, study: Study, request: Request, models: dict[str, str], watch: Watch
 ) -> dict[str, str]:
     """Returns the cause for each trait that failed. A resumed run tries those again."""
     folder = request.out
@@ -120,11 +129,12 @@ def _fit_remaining(
         unit="trait",
         disable=not shows_progress(request),
     ):
+        watch.require_unchanged()
         if isinstance(outcome, Exception):
             failures[trait] = one_line(with_names(outcome, study.X))
         else:
             response, fitted = outcome
-            _keep(trait, response, fitted, request, models[trait])
+            _keep(trait, response, response.labelled(fitted), request, models[trait])
     return failures
 
 

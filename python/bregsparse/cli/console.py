@@ -10,6 +10,9 @@ from typing import Any
 
 import click
 
+# The context's object when the command is the whole process, and not a call in another program.
+OWNS_PROCESS = "owns the process"
+
 
 class Failure(click.ClickException):
     """Shown as one line, without click's usage text."""
@@ -45,6 +48,8 @@ class Program(click.Group):
         gc.set_threshold(500_000)
         # A job that its queue ends should still clear away its drafts.
         signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+        if kwargs.get("standalone_mode", True):
+            kwargs["obj"] = OWNS_PROCESS
         try:
             return super().__call__(*args, **kwargs)
         finally:
@@ -61,6 +66,24 @@ def warn(text: object) -> None:
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
     warn(message)
+
+
+@contextmanager
+def collecting(category: type[Warning]) -> Iterator[list[str]]:
+    """Gathers the distinct warnings of this category, in place of showing them."""
+    texts: list[str] = []
+    with warnings.catch_warnings():
+        show = warnings.showwarning
+
+        def gather(message: Any, category_found: Any, *details: Any) -> None:
+            if not issubclass(category_found, category):
+                show(message, category_found, *details)
+            elif one_line(message) not in texts:
+                texts.append(one_line(message))
+
+        warnings.simplefilter("always", category)
+        warnings.showwarning = gather  # type: ignore[assignment]
+        yield texts
 
 
 def say(request: Any, *lines: object) -> None:

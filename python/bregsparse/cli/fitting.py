@@ -1,5 +1,7 @@
 """`bregsparse fit` for one model."""
 
+from pathlib import Path
+
 from .._fit.fitting import fit
 from .._store.model_file import save
 from ..report.page import render_report
@@ -8,49 +10,62 @@ from ..report.table import feature_table
 from .console import say, shows_progress, status
 from .inputs import input_paths, naming_samples
 from .options import Request
-from .outputs import FEATURES, MODEL, REPORT, create_text, earlier_files, new_run, require_free
+from .outputs import (
+    FEATURES,
+    MODEL,
+    REPORT,
+    create_text,
+    earlier_files,
+    locked,
+    new_run,
+    require_free,
+)
 from .record import RECORD, new_record, write_record
 from .resources import placed
 from .response import as_response, new_parameters
 from .study import read_study
 from .tsv import write_tsv
+from .watch import Watch, watching
 
 
 def run(request: Request) -> None:
     inputs = input_paths(request)
+    with locked(request.out), watching(inputs) as watch:
+        _run(request, inputs, watch)
+
+
+def _run(request: Request, inputs: list[Path], watch: Watch) -> None:
     targets = [request.out / name for name in (RECORD, MODEL, FEATURES, REPORT)]
     require_free([*targets, *earlier_files(request.out)], request.overwrite, inputs)
 
-    # Entered first, so that a folder that cannot be written is found before the work.
-    with new_run(request.out, request.overwrite) as folder:
-        with status(request, "Reading"):
-            study = read_study(request)
-            record = new_record(request, inputs)
-        response = as_response(study.traits, request)
-        parameters = new_parameters(response, request, study.X.feature_names)
-        lines = [*study.counts, response.description]
-        say(request, *lines)
+    with status(request, "Reading"):
+        study = read_study(request)
+        record = new_record(request, inputs)
+    response = as_response(study.traits, request)
+    parameters = new_parameters(response, request, study.X.feature_names)
+    lines = [*study.counts, response.description]
+    say(request, *lines)
 
-        parameters.n_jobs, parameters.verbose = request.threads, shows_progress(request)
-        with placed(study.X, request) as X, naming_samples(study.X):
-            model = fit(
-                parameters, X, response.y, study.samples.weights, **study.samples.adjustments
-            )
-        parameters.n_jobs, parameters.verbose = None, False  # they are no part of the result
+    parameters.n_jobs, parameters.verbose = request.threads, shows_progress(request)
+    with placed(study.X, request) as X, naming_samples(study.X):
+        model = fit(parameters, X, response.y, study.samples.weights, **study.samples.adjustments)
+    parameters.n_jobs, parameters.verbose = None, False  # they are no part of the result
+    model = response.labelled(model)
 
-        n_searched = model.solution.n_candidates + len(model.fixed.unpenalized)
-        if n_constant := model.schema.n_features - n_searched:
-            lines.append(f"{n_constant} of the features are constant, and cannot be selected")
-            say(request, lines[-1])
+    n_searched = model.solution.n_candidates + len(model.fixed.unpenalized)
+    if n_constant := model.schema.n_features - n_searched:
+        lines.append(f"{n_constant} of the features are constant, and cannot be selected")
+        say(request, lines[-1])
 
-        with status(request, "Writing"):
-            summary = summarize(model, request.level)
-            table = feature_table(model, request.level)
-            save(model, folder / MODEL)
-            with create_text(folder / FEATURES) as handle:
-                write_tsv(table, handle)
-            title = ", ".join(study.traits.columns)
-            page = render_report(model, summary, table, title, lines, record)
-            (folder / REPORT).write_bytes(page.encode())
-            write_record(record, folder / RECORD)
+    with status(request, "Writing"), new_run(request.out, request.overwrite) as folder:
+        summary = summarize(model, request.level)
+        table = feature_table(model, request.level)
+        save(model, folder / MODEL)
+        with create_text(folder / FEATURES) as handle:
+            write_tsv(table, handle)
+        title = ", ".join(study.traits.columns)
+        page = render_report(model, summary, table, title, lines, record)
+        (folder / REPORT).write_bytes(page.encode())
+        write_record(record, folder / RECORD)
+        watch.require_unchanged()
     say(request, "", summary, "", f"Wrote {request.out / REPORT}, {FEATURES} and {MODEL}")

@@ -12,9 +12,11 @@ import pandas as pd
 
 from .._checks import as_floats
 from ..io import Genotypes, Joined, Matrix, join_samples, read_matrix, read_plink, read_table
+from ..io.matrix_files import matrix_paths
 from ..io.names import check_sample_ids, make_distinct, preview
+from ..io.opening import open_text
 from ..io.plink import FileSet
-from ..io.text import content_lines, open_text
+from ..io.text import content_lines
 from .options import Request
 
 
@@ -31,12 +33,21 @@ class Samples:
         return {"offset": self.offset, "covariates": self.joined.covariates}
 
 
+def file_sets(request: Request) -> list[FileSet]:
+    return [
+        FileSet.find(Path(prefix), prefer)
+        for prefixes, prefer in [(request.bfile, ".bed"), (request.pfile, ".pgen")]
+        for prefix in prefixes
+    ]
+
+
 def input_paths(request: Request) -> list[Path]:
     """Every file of data that the command reads."""
-    names = ("x", "y", "covariates", "sample_ids", "feature_names")
-    paths = [path for name in names if (path := getattr(request, name, None))]
-    for prefix in request.bfile:
-        paths += vars(FileSet.find(Path(prefix))).values()
+    names = ("y", "covariates", "sample_ids", "feature_names")
+    paths = matrix_paths(request.x) if request.x else []
+    paths += [path for name in names if (path := getattr(request, name, None))]
+    for files in file_sets(request):
+        paths += vars(files).values()
     return list(dict.fromkeys(paths))
 
 
@@ -46,14 +57,15 @@ def read_features(
     feature_names: Collection[str] | None = None,
 ) -> Matrix | Genotypes:
     """The ids and names only show which way a matrix lies."""
-    if request.bfile:
-        return read_plink(request.bfile)
+    if request.x is None:
+        return read_plink([files.genotypes for files in file_sets(request)])
     X = read_matrix(
         request.x,
         samples_in=request.samples_in,
         sample_ids=sample_ids,
         feature_names=feature_names,
         layer=request.layer,
+        impute_calls=getattr(request, "max_missing", None) is None,
     )
     samples, features = X.sample_names, X.feature_names
     if request.sample_ids:
@@ -81,7 +93,13 @@ def read_sample_table(request: Request, path: Path, X: Matrix | Genotypes) -> pd
             f"{request.x} has no sample ids to join by; list them, one per line in the order of "
             "its rows, in a file given to --sample-ids"
         )
-    return read_table(path, sample_ids=X.sample_names, id_column=request.id_column)
+    return read_table(
+        path,
+        sample_ids=X.sample_names,
+        id_column=request.id_column,
+        na=request.na,
+        not_na=request.not_na,
+    )
 
 
 def split_names(values: Iterable[str], known: Collection[str]) -> list[str]:

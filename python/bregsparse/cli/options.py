@@ -33,18 +33,18 @@ def _column(names: str, help: str) -> click.Option:
     return _option(names, help, metavar="COLUMN")
 
 
+def _words(names: str, help: str, metavar: str) -> click.Option:
+    return _option(names, help, metavar=metavar, multiple=True)
+
+
 def _columns(names: str, help: str) -> click.Option:
-    return _option(names, help, metavar="COLUMN,...", multiple=True)
+    return _words(names, help, "COLUMN,...")
 
 
 _MATRIX = [
-    _option("--x", "Feature matrix: text, GEO, GCT, .h5ad, .npy or Parquet.", type=_FILE),
-    _option(
-        "--bfile --pfile",
-        "PLINK genotypes (.bed or .pgen). Repeat it for one file per chromosome.",
-        metavar="PREFIX",
-        multiple=True,
-    ),
+    _option("--x", "Feature matrix: text, Excel, .mtx, .h5ad, .npy or Parquet.", type=_FILE),
+    _words("--bfile", "PLINK 1 genotypes (.bed). Repeat it for one file per chromosome.", "PREFIX"),
+    _words("--pfile", "PLINK 2 genotypes (.pgen), likewise.", "PREFIX"),
     _option(
         "--samples-in",
         "Which way --x lies, if its names do not show it.",
@@ -59,13 +59,17 @@ _ADJUSTMENTS = [
     _column("--offset", "A known part of the linear predictor."),
     _column("--exposure", "An offset to take the log of, such as sequencing depth."),
     _column("--id-column", "The sample ids in the tables, if they are not found."),
+    _words("--na", "Another word or number that means missing in the tables.", "WORD"),
+    _words("--not-na", "A usual mark of a missing value that is a value here.", "WORD"),
 ]
 _STUDY = [
     *_MATRIX,
     _option("--y", "Table of phenotypes. With --bfile, its .fam or .psam by default.", type=_FILE),
     _columns("--trait", "The response; several are fitted jointly."),
     _column("--time", "Survival times, in place of --trait."),
-    _column("--event", "With --time: 1 if observed, 0 if censored."),
+    _column("--event", "With --time: 1 or 0, dead or alive, yes or no, and the like."),
+    _words("--event-value", "What marks an event; all else is censored.", "LABEL,..."),
+    _words("--case", "Of two classes, the one that a positive effect favours.", "LABEL"),
     _option(
         "--family",
         f"{', '.join(FAMILIES)}. Inferred from the trait by default.",
@@ -161,7 +165,12 @@ SCREEN = [
 ]
 
 _CONFLICTS = [
-    *(("bfile", other) for other in ("x", "samples_in", "layer", "sample_ids", "feature_names")),
+    *(
+        (genotypes, other)
+        for genotypes in ("bfile", "pfile")
+        for other in ("x", "samples_in", "layer", "sample_ids", "feature_names")
+    ),
+    ("time", "case"),
     ("x", "min_maf"),
     ("offset", "exposure"),
     ("zero_is_missing", "zero_is_value"),
@@ -177,8 +186,8 @@ def flag_of(name: str) -> str:
 
 
 def checked(given: dict[str, Any]) -> Request:
-    if not given["x"] and not given["bfile"]:
-        raise click.UsageError("give the features with --x or --bfile")
+    if not given["x"] and not given["bfile"] and not given["pfile"]:
+        raise click.UsageError("give the features with --x, --bfile or --pfile")
     for first, second in _CONFLICTS:
         if given.get(first) and given.get(second):
             raise click.UsageError(f"{flag_of(first)} and {flag_of(second)} exclude each other")
@@ -196,6 +205,8 @@ def checked_study(given: dict[str, Any]) -> Request:
     is_survival = request.time or request.event or request.family == "cox"
     if is_survival and not (request.time and request.event and request.family in (None, "cox")):
         raise click.UsageError("survival takes both --time and --event, and no family but cox")
+    if request.event_value and not is_survival:
+        raise click.UsageError("--event-value needs --time and --event")
     has_parameter = request.family in ("tweedie", "linex", "negative_binomial")
     if request.family_parameter is not None and not has_parameter:
         raise click.UsageError(

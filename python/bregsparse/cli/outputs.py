@@ -14,9 +14,11 @@ import pandas as pd
 from .._store.model_file import FILE_NAME as MODEL
 from .record import RECORD, read_record
 from .tsv import write_tsv
+from .watch import tell_parent
 
 FEATURES, REPORT = "features.tsv", "report.html"
 TRAITS, MODELS = "traits.tsv", "models"
+_LOCK = ".bregsparse-lock"
 
 
 def create_text(path: Path) -> TextIO:
@@ -34,6 +36,34 @@ def require_free(paths: Iterable[Path], overwrite: bool, inputs: list[Path]) -> 
             raise ValueError(f"{path} is in the way and is not a file; choose another --out")
         if not overwrite:
             raise ValueError(f"{path} exists; choose another --out, or add --overwrite")
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Keeps other runs out of the folder, which is made, and removed again if it stays empty."""
+    from filelock import FileLock, Timeout
+
+    made = [path for path in (folder, *folder.parents) if not path.exists()]
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder / _LOCK, timeout=0)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise ValueError(
+            f"{folder} is in use by another bregsparse command; wait, or choose another --out"
+        ) from None
+    for path in [*reversed(made), folder / _LOCK]:
+        tell_parent(path)
+    try:
+        yield
+    finally:
+        # Removed while it is held, so that no one can hold a lock on a file that is gone.
+        with suppress(OSError):
+            (folder / _LOCK).unlink()
+        lock.release()
+        with suppress(OSError):
+            for path in made:
+                path.rmdir()
 
 
 @contextmanager
@@ -92,14 +122,9 @@ def remove_unfinished(folder: Path) -> None:
 
 @contextmanager
 def new_run(folder: Path, overwrite: bool) -> Iterator[Path]:
-    """A folder to write in. If the block succeeds, its files become those of `folder`."""
-    with scratch(folder) as hidden:
-        staged = hidden / "run"
-        staged.mkdir()
+    """A place to write. If the block succeeds, its files become those of the locked `folder`."""
+    with scratch(folder) as staged:
         yield staged
-        if not folder.exists():
-            publish(staged, folder)
-            return
         # The record comes last: a folder that has one is complete.
         names = sorted(os.listdir(staged), key=lambda name: name == RECORD)
         require_free([folder / name for name in names], overwrite, [])

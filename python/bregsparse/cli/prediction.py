@@ -9,22 +9,32 @@ import pandas as pd
 from .._model.model import Model
 from .._model.prediction import predict, predict_interval, predict_survival
 from .._store.model_file import FILE_NAME, load
-from ..io import Genotypes, Joined, Matrix, join_samples
+from ..io import Genotypes, Joined, Matrix, ReadingNote, join_samples
 from ..io.names import preview
 from ..report.table import output_names
-from .console import say, status
+from .console import collecting, say, status
 from .inputs import input_paths, naming_samples, read_features, read_sample_table, with_columns
 from .options import Request
 from .outputs import MODELS, require_free, write_table
 from .record import read_record
+from .watch import watching
 
 
 def run(request: Request) -> None:
     path = _model_path(request)
+    inputs = [path, *input_paths(request)]
     if request.out:
-        require_free([request.out], request.overwrite, [path, *input_paths(request)])
+        require_free([request.out], request.overwrite, inputs)
+    with watching(inputs) as watch, collecting(ReadingNote) as notes:
+        table, counts = _predict(request, path)
+        watch.require_unchanged()
+    write_table(table, request.out, request.overwrite)
+    say(request, *notes, counts)
+
+
+def _predict(request: Request, path: Path) -> tuple[pd.DataFrame, str]:
     model = load(path)
-    _settle_offset(request, model, path)
+    _take_settings_of_fit(request, model, path)
     _require_same_kind(request, model)
 
     with status(request, "Reading"):
@@ -40,8 +50,7 @@ def run(request: Request) -> None:
     X = samples.joined.X
     with naming_samples(X):
         columns = _predictions(model, X, request, samples.adjustments)
-    write_table(pd.DataFrame({"sample": X.sample_names} | columns), request.out, request.overwrite)
-    say(request, samples.joined.describe())
+    return pd.DataFrame({"sample": X.sample_names} | columns), samples.joined.describe()
 
 
 def _model_path(request: Request) -> Path:
@@ -58,14 +67,16 @@ def _model_path(request: Request) -> Path:
     return path
 
 
-def _settle_offset(request: Request, model: Model, path: Path) -> None:
-    """By default the offset is the column that the fit used."""
-    if not model.has_offset or request.offset or request.exposure:
-        return
+def _take_settings_of_fit(request: Request, model: Model, path: Path) -> None:
+    """By default the marks of missing values, and the offset's column, are those of the fit."""
     record = None
     if path.name == FILE_NAME or path.parent.name == MODELS:
         record = read_record(path.parent if path.name == FILE_NAME else path.parent.parent)
     settings = record["settings"] if record else {}
+    if not request.na and not request.not_na:
+        request.na, request.not_na = settings.get("na", ()), settings.get("not_na", ())
+    if not model.has_offset or request.offset or request.exposure:
+        return
     request.offset, request.exposure = settings.get("offset"), settings.get("exposure")
     if not request.offset and not request.exposure:
         raise ValueError("the model has an offset; name its column with --offset or --exposure")
@@ -74,8 +85,8 @@ def _settle_offset(request: Request, model: Model, path: Path) -> None:
 def _require_same_kind(request: Request, model: Model) -> None:
     # A plain matrix names no alleles, so a swap between it and PLINK's files would pass unseen.
     if model.schema.variants is not None and request.x:
-        raise ValueError("the model was fitted to PLINK genotypes, so it needs --bfile")
-    if model.schema.variants is None and request.bfile:
+        raise ValueError("the model was fitted to PLINK genotypes, so it needs --bfile or --pfile")
+    if model.schema.variants is None and not request.x:
         raise ValueError("the model was fitted to a matrix that names no alleles, so it needs --x")
 
 

@@ -12,11 +12,21 @@ from .outputs import require_free, write_table
 from .resources import placed
 from .response import as_response, family_of
 from .study import read_study
+from .watch import watching
 
 
 def run(request: Request) -> None:
+    inputs = input_paths(request)
     if request.out:
-        require_free([request.out], request.overwrite, input_paths(request))
+        require_free([request.out], request.overwrite, inputs)
+    with watching(inputs) as watch:
+        table, lines = _ranking(request)
+        watch.require_unchanged()
+    write_table(table, request.out, request.overwrite)
+    say(request, *lines)
+
+
+def _ranking(request: Request) -> tuple[pd.DataFrame, list[str]]:
     with status(request, "Reading"):
         study = read_study(request)
     response = as_response(study.traits, request)
@@ -38,5 +48,4 @@ def run(request: Request) -> None:
         names = study.X.feature_names
         table = pd.DataFrame({"feature": [f"x{j}" for j in best] if names is None else names[best]})
     table.insert(1, "rank", np.arange(len(table)) + 1)
-    write_table(table, request.out, request.overwrite)
-    say(request, *study.counts, response.description)
+    return table, [*study.counts, response.description]

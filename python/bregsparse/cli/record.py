@@ -14,7 +14,7 @@ RECORD = "run.json"
 
 _PACKAGES = ("bregsparse", "numpy", "scipy", "pandas")
 _NO_EFFECT_ON_RESULTS = ("out", "overwrite", "quiet", "threads", "scheduler")
-_PATHS = ("x", "bfile", "y", "covariates", "sample_ids", "feature_names")
+_PATHS = ("x", "bfile", "pfile", "y", "covariates", "sample_ids", "feature_names")
 # Hashing a larger file would take as long as fitting it.
 _LARGEST_HASHED = 1 << 28
 

@@ -1,6 +1,6 @@
 """From a trait's values to its family and the parameters of its fit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,10 +13,12 @@ from .._input.parameters import (
     RegressorParameters,
     as_dict,
 )
+from .._model.model import Model
 from ..families import BY_NAME, Family
-from ..io.names import preview
+from ..io.names import preview, same_label
 from .inputs import split_names
 from .options import Request
+from .survival import describe_events, observed_events
 
 _CLASS_FAMILIES = ("binomial", "bernoulli", "multinomial")
 _MOST_CODES = 10
@@ -29,11 +31,26 @@ class Response:
     is_labels: bool
     # Which family, and why.
     description: str
+    # With --case, y is 0 or 1, and these are the labels that the two stand for.
+    classes: np.ndarray | None = None
+
+    def labelled(self, model: Model) -> Model:
+        return model if self.classes is None else replace(model, classes=self.classes)
 
 
 def as_response(traits: pd.DataFrame, request: Request) -> Response:
+    response = _as_response(traits, request)
+    if request.case and response.classes is None and not getattr(request, "all_traits", False):
+        raise ValueError("--case needs a trait of two classes, and names one of them")
+    return response
+
+
+def _as_response(traits: pd.DataFrame, request: Request) -> Response:
     if request.time:
-        return Response(_numbers(traits), "cox", False, "Family: cox (survival times)")
+        times, column = _numbers(traits[[request.time]]), traits[request.event]
+        events = observed_events(column, request)
+        both = pd.DataFrame({"time": times[request.time], "event": events.astype(int)})
+        return Response(both, "cox", False, f"Family: cox ({describe_events(column, events)})")
     if traits.shape[1] > 1:
         family = request.family or "gaussian"
         if family != "gaussian":
@@ -65,10 +82,16 @@ def as_response(traits: pd.DataFrame, request: Request) -> Response:
     if is_whole and trait.dtype.kind == "f":
         trait = trait.astype("Int64").astype(object)  # the label is 1, not 1.0
     description = f"Family: {family} ({reason})"
-    if len(values) == 2:
-        first, second = sorted(trait.dropna().unique())
-        description += f"; a positive effect favours {second} over {first}"
-    return Response(trait, family, True, description)
+    if len(values) > 2:
+        return Response(trait, family, True, description)
+    labels, classes = sorted(trait.dropna().unique()), None
+    cases = [label for label in labels if any(same_label(case, label) for case in request.case)]
+    if len(cases) == 1:
+        labels.sort(key=lambda label: label in cases)
+        classes = np.array(labels, dtype=object if isinstance(cases[0], str) else None)
+        trait = trait.map({label: code for code, label in enumerate(labels)})
+    description += f"; a positive effect favours {labels[1]} over {labels[0]}"
+    return Response(trait, family, True, description, classes)
 
 
 def _infer(trait: pd.Series, is_text: bool, is_whole: bool) -> tuple[str, str]:

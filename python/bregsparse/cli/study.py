@@ -1,16 +1,17 @@
 """The data of `fit` and `screen`: which columns play which part, and which features stay."""
 
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from ..io import Genotypes, Matrix, data_columns, join_samples, read_table
-from ..io.names import preview
-from ..io.plink import FileSet
-from .inputs import Samples, read_features, read_sample_table, split_names, with_columns
+from ..io import Genotypes, Matrix, ReadingNote, data_columns, join_samples
+from ..io.names import preview, same_label
+from ..io.tables import possible_sample_ids
+from .console import collecting
+from .inputs import Samples, file_sets, read_features, read_sample_table, split_names, with_columns
 from .options import Request
+from .survival import require_times_for_both
 
 
 @dataclass(frozen=True)
@@ -24,12 +25,25 @@ class Study:
 
 def read_study(request: Request, separately: bool = False) -> Study:
     """If the traits are fitted `separately`, a sample may miss some of them."""
+    with collecting(ReadingNote) as notes:
+        study = _read_study(request, separately)
+    for case in request.case:
+        labels = (label for _, trait in study.traits.items() for label in trait.unique())
+        if not any(same_label(case, label) for label in labels):
+            found = preview(study.traits.iloc[:, 0].dropna().unique(), limit=8)
+            raise ValueError(f"--case names {case!r}, which is not among the classes: {found}")
+    return replace(study, counts=[*notes, *study.counts])
+
+
+def _read_study(request: Request, separately: bool) -> Study:
     X, phenotypes = _read_features_and_phenotypes(request)
     table = read_sample_table(request, request.covariates, X) if request.covariates else phenotypes
     traits, covariates = _assign_columns(request, phenotypes, table, separately)
     categorical = split_names(request.categorical, table.columns)
     if strays := [name for name in categorical if name not in covariates]:
         raise ValueError(f"--categorical names {preview(strays)}, which is no covariate")
+    if request.time:
+        require_times_for_both(X, phenotypes, request)
     joined = join_samples(
         X,
         phenotypes,
@@ -57,19 +71,15 @@ def read_study(request: Request, separately: bool = False) -> Study:
 
 
 def _read_features_and_phenotypes(request: Request) -> tuple[Matrix | Genotypes, pd.DataFrame]:
-    path = request.y or FileSet.find(Path(request.bfile[0])).samples
-    if request.bfile or path.suffix.lower() == ".cls":
-        X = read_features(request)
-        return X, read_sample_table(request, path, X)
-    # Each file helps to read the other: the table's ids show which way the matrix lies, and the
-    # matrix's show the table's header and id column, should the first reading have missed them.
-    if not path.is_file():
-        raise ValueError(f"{path}: --y must be a file, not a pipe, since it may be read twice")
-    table = read_table(path, id_column=request.id_column)
-    X = read_features(request, sample_ids=table.index)
-    if X.sample_names is None or set(X.sample_names) != set(table.index):
-        table = read_sample_table(request, path, X)
-    return X, table
+    path, ids = request.y or file_sets(request)[0].samples, None
+    # Each file helps to read the other: the table's ids show which way the matrix lies and which
+    # of its columns are data, and the matrix's show the table's header and id column.
+    if request.x and path.suffix.lower() != ".cls":
+        if not path.is_file():
+            raise ValueError(f"{path}: --y must be a file, not a pipe, since it is read twice")
+        ids = possible_sample_ids(path, request.id_column)
+    X = read_features(request, sample_ids=ids)
+    return X, read_sample_table(request, path, X)
 
 
 def _assign_columns(

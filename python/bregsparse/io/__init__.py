@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from .genotypes import Genotypes
 from .matrix import Matrix
+from .notes import ReadingNote
 
 if TYPE_CHECKING:
     from .join import Joined, data_columns, join_samples
@@ -16,6 +17,7 @@ __all__ = [
     "Genotypes",
     "Joined",
     "Matrix",
+    "ReadingNote",
     "data_columns",
     "join_samples",
     "read_matrix",

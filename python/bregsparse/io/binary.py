@@ -19,7 +19,7 @@ _NUMERIC_KINDS = "biuf"
 
 
 def read_npy(path: Path) -> Grid:
-    with _reading(path, "a NumPy array"):
+    with reading(path, "a NumPy array"):
         values = np.lib.format.open_memmap(path, mode="r")
     if values.ndim != 2 or values.dtype.kind not in _NUMERIC_KINDS:
         raise ValueError(
@@ -51,7 +51,7 @@ def read_h5ad_annotations(path: Path) -> "pd.DataFrame":
 
 def read_parquet(path: Path) -> Grid:
     parquet = require("pyarrow.parquet", "parquet")
-    with _reading(path, "Parquet"), parquet.ParquetFile(path) as file:
+    with reading(path, "Parquet"), parquet.ParquetFile(path) as file:
         frame = file.read().to_pandas()
     if frame.empty:
         raise ValueError(f"{path}: it holds no values")
@@ -76,14 +76,14 @@ def _texts(names: Any) -> list[str]:
 
 def _read_anndata(path: Path, backed: str | None = None) -> Any:
     anndata = require("anndata", "h5ad")
-    with _reading(path, "AnnData"), warnings.catch_warnings():
+    with reading(path, "AnnData"), warnings.catch_warnings():
         # They concern old layouts of parts not used here, and repeated names, checked later.
         warnings.simplefilter("ignore")
         return anndata.read_h5ad(path, backed=backed)
 
 
 @contextmanager
-def _reading(path: Path, kind: str) -> Iterator[None]:
+def reading(path: Path, kind: str) -> Iterator[None]:
     """Make a library's complaint about a file name that file."""
     path.stat()  # a missing file keeps its own error
     try:

@@ -99,15 +99,15 @@ class Genotypes:
         """A view of the variants that pass both limits among this view's samples.
 
         `min_maf` bounds the minor allele's frequency among the calls made, and `max_missing` the
-        share of samples without a call.
+        share of samples without a call. As in PLINK 2, a male has one X, and only males have a Y.
         """
         if not 0 <= min_maf <= 0.5:
             raise ValueError(f"min_maf must be between 0 and 0.5, not {min_maf}")
         if not 0 <= max_missing <= 1:
             raise ValueError(f"max_missing must be between 0 and 1, not {max_missing}")
-        none, one, two, missing = self.design().genotype_counts().T
-        minor_frequency = (one + 2 * np.minimum(none, two)) / np.maximum(2 * (none + one + two), 1)
-        missing_share = missing / max(len(self), 1)
+        from .sex_chromosomes import call_statistics
+
+        minor_frequency, missing_share = call_statistics(self)
         return self.take_variants((minor_frequency >= min_maf) & (missing_share <= max_missing))
 
     def match(
@@ -126,9 +126,9 @@ class Genotypes:
         """The compiled core's handle on this view."""
         from .._core import Design
 
-        return Design.genotypes(
-            self.packed, self.n_file_samples, self.sample_index, self.variant_index
-        )
+        packed = self.packed
+        self._files.require_unchanged()
+        return Design.genotypes(packed, self.n_file_samples, self.sample_index, self.variant_index)
 
     def to_numpy(self, impute: bool = True) -> np.ndarray:
         """Dense float64 dosages. A missing call is the variant's mean in this view, or else NaN."""

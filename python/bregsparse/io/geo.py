@@ -1,10 +1,11 @@
 """GEO series matrix files: the expression table and the samples' characteristics."""
 
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from .names import check_sample_ids
+from .names import check_sample_ids, make_distinct
 from .orientation import Grid
 from .text import Delimited, Line, split
 from .text_matrix import read_named_rows
@@ -33,7 +34,9 @@ def read_characteristics(lines: Iterator[Line], path: Path) -> "pd.DataFrame":
     import pandas as pd
 
     accessions: list[str] = []
-    columns: dict[str, dict[int, str]] = {}
+    # Keyed by a name and by how often the sample has had it before.
+    columns: dict[tuple[str, int], dict[int, str]] = {}
+    uses: Counter[tuple[str, int]] = Counter()
     for _, line in lines:
         if _BEGIN in line:
             break
@@ -41,18 +44,20 @@ def read_characteristics(lines: Iterator[Line], path: Path) -> "pd.DataFrame":
         if key == "!Sample_geo_accession":
             accessions = fields
         elif key in ("!Sample_title", "!Sample_source_name_ch1"):
-            columns[key.removeprefix("!Sample_")] = dict(enumerate(fields))
+            columns[key.removeprefix("!Sample_"), -1] = dict(enumerate(fields))
         elif key.startswith("!Sample_characteristics"):
             # A line can hold different characteristics for different samples.
             for sample, field in enumerate(fields):
                 name, colon, value = field.partition(":")
                 if colon:
-                    suffix = "_ch2" if key.endswith("ch2") else ""
-                    columns.setdefault(name.strip() + suffix, {})[sample] = value.strip()
+                    name = name.strip() + ("_ch2" if key.endswith("ch2") else "")
+                    columns.setdefault((name, uses[name, sample]), {})[sample] = value.strip()
+                    uses[name, sample] += 1
     if not accessions:
         raise ValueError(f"{path}: it has no !Sample_geo_accession line")
     check_sample_ids(accessions, path)
-    table = pd.DataFrame(columns, index=range(len(accessions)), dtype=object)
+    named = dict(zip(make_distinct(name for name, _ in columns), columns.values(), strict=True))
+    table = pd.DataFrame(named, index=range(len(accessions)), dtype=object)
     return table.where(table.notna(), "").set_axis(accessions)
 
 

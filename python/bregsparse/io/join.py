@@ -188,7 +188,7 @@ def _check_not_mistyped(column: pd.Series, what: str) -> None:
         odd = text.loc[~numeric]
         raise ValueError(
             f"{what} is mostly numbers, but sample {odd.index[0]!r} has {odd.iloc[0]!r}; "
-            "write a plain number, or NA if it is missing"
+            "write a plain number, or list the word in na (--na) if it means missing"
         )
     # `read_table` has made the decimal mark a point, so a comma is some other mark.
     if len(odd := text.loc[text.str.contains(",")]):

@@ -2,12 +2,11 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from .matrix import Matrix
-from .names import check_sample_ids, heading_kind, make_distinct, preview
+from .names import heading_kind, preview
 
 Axis = Literal["rows", "columns"]
 
@@ -23,6 +22,7 @@ _SAMPLE_NAME = re.compile(
 _COMMON_GENES = {"ACTB", "B2M", "GAPDH", "HPRT1", "PGK1", "PPIA", "RPLP0", "TBP", "TP53", "UBC"}
 _COMMON_GENES |= {gene.capitalize() for gene in _COMMON_GENES}  # as mouse genes are written
 _NAMES_EXAMINED = 200
+_AXIS_BY_CORNER: dict[str, Axis] = {"sample": "rows", "feature": "columns"}
 
 
 @dataclass
@@ -34,16 +34,20 @@ class Grid:
     column_names: list[str] | None
     corner: str = ""  # the heading of the row names
     samples_in: Axis | None = None  # set if the format says
+    row_ids: list[str] | None = None  # a second name for each row
+    # The columns left out for holding text, each with the error that it is if they are features.
+    text_columns: dict[str, str] = field(default_factory=dict)
+    holds_calls: bool = False  # the values are genotypes
 
 
-def orient(
+def find_samples(
     grid: Grid,
     path: Path,
     samples_in: Axis | None,
     sample_ids: Iterable[str] | None,
     feature_names: Iterable[str] | None,
-) -> Matrix:
-    """Put the samples in rows, going by the strongest evidence there is."""
+) -> Axis:
+    """Where the samples are, going by the strongest evidence there is."""
     rows, columns = grid.row_names or [], grid.column_names or []
     axis = (
         samples_in
@@ -52,7 +56,7 @@ def orient(
         or _axis_holding(feature_names, columns, rows)
         # Names outrank the corner cell: UCSC Xena heads its column of genes "sample".
         or _axis_by_names(rows, columns)
-        or {"sample": "rows", "feature": "columns"}.get(heading_kind(grid.corner) or "")
+        or _AXIS_BY_CORNER.get(heading_kind(grid.corner) or "")
     )
     if axis is None:
         raise ValueError(
@@ -61,12 +65,7 @@ def orient(
             + ("" if sample_ids is None else ", even from the given sample ids")
             + '; set samples_in (--samples-in) to "rows" or "columns"'
         )
-    values, samples, features = grid.values, grid.row_names, grid.column_names
-    if axis == "columns":
-        values, samples, features = values.T, features, samples
-    if samples is not None:
-        check_sample_ids(samples, path)
-    return Matrix(values, samples, None if features is None else make_distinct(features))
+    return axis
 
 
 def _one_of(in_rows: bool, in_columns: bool) -> Axis | None:

@@ -10,7 +10,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .._stamps import stamp
+from .formats import refuse_unread_format
 from .genotypes import Genotypes
+from .notes import counted, note
 from .pgen import read_pgen, read_pvar
 from .plink_text import VARIANT_COLUMNS, Columns, read_bim, read_samples
 from .text import PathLike
@@ -24,6 +27,7 @@ _COMPANIONS = {
     ".bed": ((".bim",), (".fam",)),
     ".pgen": ((".pvar", ".pvar.zst", ".bim"), (".psam", ".fam")),
 }
+_OTHERS = (".bgen", ".vcf", ".vcf.gz", ".bcf", ".ped", ".tped")
 
 
 def read_plink(prefix: PathLike | Iterable[PathLike]) -> Genotypes:
@@ -39,7 +43,13 @@ def read_plink(prefix: PathLike | Iterable[PathLike]) -> Genotypes:
         raise ValueError("the list of PLINK files is empty")
     if len(set(file_sets)) < len(file_sets):
         raise ValueError("the list of PLINK files names one of them twice")
-    return Genotypes(PlinkFiles(file_sets))
+    genotypes = Genotypes(PlinkFiles(file_sets))
+    excluded = genotypes.variant_column("position") < 0
+    if not excluded.any():
+        return genotypes
+    count = counted(int(excluded.sum()), "variant")
+    note(file_sets[0].variants, f"left out {count} at a negative position, as PLINK does")
+    return genotypes.take_variants(~excluded)
 
 
 @dataclass(frozen=True)
@@ -51,9 +61,15 @@ class FileSet:
     samples: Path
 
     @classmethod
-    def find(cls, path: Path) -> "FileSet":
+    def find(cls, path: Path, prefer: str = ".bed") -> "FileSet":
+        """`prefer` decides between a `.bed` and a `.pgen` file of one prefix."""
         if path.suffix not in _COMPANIONS:
-            path = _first_existing(path, _COMPANIONS)
+            try:
+                path = _first_existing(path, dict.fromkeys([prefer, *_COMPANIONS]))
+            except FileNotFoundError:
+                for other in filter(Path.is_file, [path, *(Path(f"{path}{s}") for s in _OTHERS)]):
+                    refuse_unread_format(other)
+                raise
         prefix = path.with_suffix("")
         variant_suffixes, sample_suffixes = _COMPANIONS[path.suffix]
         return cls(
@@ -112,7 +128,15 @@ class PlinkFiles:
             return vars(self)
         return {key: vars(self)[key] for key in ("file_sets", "n_samples", "variant_counts")}
 
+    def require_unchanged(self) -> None:
+        """A map shows what its file holds now, and reading past a shortened file is fatal."""
+        for path, before in self._mapped.items():
+            if stamp(path) not in (before, None):
+                raise ValueError(f"{path}: it has changed since it was opened; read it again")
+
     def _read_codes(self) -> list[np.ndarray]:
+        paths = [files.genotypes for files in self.file_sets if files.is_bed]
+        self._mapped = {path: stamp(path) for path in paths}
         sized = zip(self.file_sets, self.variant_counts, strict=True)
         return [files.read_codes(self.n_samples, count) for files, count in sized]
 

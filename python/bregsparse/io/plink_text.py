@@ -6,17 +6,19 @@ import numpy as np
 import pandas as pd
 
 from .names import check_sample_ids, plink_sample_names
-from .text import open_text
+from .opening import open_text
 
 VARIANT_COLUMNS = ["chromosome", "id", "position", "counted_allele", "other_allele"]
 Columns = dict[str, np.ndarray]  # a data frame's copies would take longer than the parsing
+# PLINK takes any other code for an unknown sex. The two words are ours.
+SEX_CODES = {"1": "1", "m": "1", "male": "1", "2": "2", "f": "2", "female": "2"}
 _FAM_COLUMNS = ["FID", "IID", "PAT", "MAT", "SEX"]
 
 
 def read_bim(path: Path) -> Columns:
     """The variants of a `.bim` file, in `VARIANT_COLUMNS`."""
-    fields = _read_fields(path, "variant")
-    if len(fields) not in (5, 6):  # PLINK 2 lets the centimorgan column be left out
+    fields = _read_fields(path, "variant")[:6]  # PLINK ignores further columns
+    if len(fields) < 5:  # PLINK 2 lets the centimorgan column be left out
         raise ValueError(f"{path}: a .bim file has 6 columns, but this has {len(fields)}")
     try:
         # Through float, as R writes position 100000 as 1e+05.
@@ -58,8 +60,6 @@ def _read_fields(path: Path, item: str) -> list[list[str]]:
         text = handle.read().lstrip()
     while text.startswith("#") and not text.startswith(("#FID", "#IID")):
         text = text.partition("\n")[2].lstrip()
-    if "\0" in text:
-        raise ValueError(f"{path}: it holds zero bytes, so it is damaged or is not text")
     if not text:
         raise ValueError(f"{path}: it lists no {item}s")
     lines = list(filter(None, map(str.strip, text.split("\n"))))

@@ -3,189 +3,132 @@
 import warnings
 from collections.abc import Collection
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from . import binary, genepattern, geo
-from .names import (
-    PEDIGREE_COLUMNS,
-    check_sample_ids,
-    heading_kind,
-    plink_sample_names,
-    preview,
-)
-from .plink_text import read_samples
-from .text import (
-    MISSING,
-    Delimited,
-    PathLike,
-    content_lines,
-    find_table,
-    is_number,
-    open_text,
-    peek,
-    split_rows,
-)
+from . import binary, genepattern, geo, table_text
+from .missing import MissingValues
+from .names import PEDIGREE_COLUMNS, check_sample_ids
+from .opening import open_text
+from .plink_text import SEX_CODES, read_samples
+from .text import PathLike, content_lines, find_table, is_number, peek
 
-_PLINK_MISSING = -9
-# Outside PLINK's files, -9 is a measurement if the column has other values this low.
-_LOW_VALUE = -6
-# PLINK takes any other code for an unknown sex. The two words are ours.
-_SEX_CODES = {"1": "1", "m": "1", "male": "1", "2": "2", "f": "2", "female": "2"}
+_SAMPLE_FILES = (".fam", ".psam")
 
 
 def read_table(
-    path: PathLike, *, sample_ids: Collection[str] | None = None, id_column: str | None = None
+    path: PathLike,
+    *,
+    sample_ids: Collection[str] | None = None,
+    id_column: str | None = None,
+    na: Collection[str | float] = (),
+    not_na: Collection[str | float] = (),
 ) -> pd.DataFrame:
     """Read phenotypes or covariates as a data frame indexed by sample id, which is text.
 
-    The file is delimited text, PLINK's `.fam` or `.psam`, CLS, a GEO series matrix (its samples'
-    characteristics) or `.h5ad` (its `obs`). Columns of numbers become numeric, and missing values
-    NaN. A PLINK case/control trait in `.fam` or `.psam` becomes 1 for a case and 0 for a control.
+    The file is delimited text, a workbook, PLINK's `.fam` or `.psam`, an Oxford `.sample`, CLS, a
+    GEO series matrix (its samples' characteristics) or `.h5ad` (its `obs`). Columns of numbers
+    become numeric, and missing values NaN. A PLINK case/control trait in `.fam` or `.psam` becomes
+    1 for a case and 0 for a control.
 
     Parameters
     ----------
     sample_ids : collection of str, optional
-        The ids of the matrix. They show which column holds the ids and whether there is a header.
-        A CLS file, which has no ids, needs them in the matrix's order.
+        The ids of the matrix. They show which column or row holds the ids and whether there is a
+        header. A CLS file, which has no ids, needs them in the matrix's order.
     id_column : str, optional
         The heading of the ids in delimited text. By default it is IID, or one such as "sample" or
         "id", or the first.
+    na, not_na : collections of words or numbers
+        Further marks of a missing value, and usual ones that are values in this file.
     """
     path = Path(path)
     suffix = path.suffix.lower()
     ids = None if sample_ids is None else list(map(str, sample_ids))
+    table, decimal, categorical = _read_fields(path, ids, id_column)
+    if suffix == ".cls":
+        return table.rename_axis("sample")  # its labels are names, even if they are digits
+    missing = MissingValues(na, not_na, from_plink="IID" in table)
     if suffix == ".h5ad":
-        table = binary.read_h5ad_annotations(path)
-        check_sample_ids(table.index, path)
-    elif suffix in (".fam", ".psam"):
-        table = _decode_plink_traits(_convert(_decode_sex(read_samples(path))), path)
+        columns = {name: _masked(name, table[name], missing) for name in table.columns}
     else:
-        with open_text(path) as handle:
-            first_line, lines = peek(content_lines(handle))
-            if suffix == ".cls":
-                table = genepattern.read_cls(lines, path, ids)
-            elif geo.is_series_matrix(first_line):
-                table = _convert(geo.read_characteristics(lines, path))
-            else:
-                text = find_table(lines, path)
-                known = set(ids or ())
-                fields = _index_by_id(_read_fields(text, path, known), path, known, id_column)
-                table = _convert(fields, text.decimal)
+        fields = zip(table.columns, table.to_numpy(dtype=object).T, strict=True)
+        columns = {name: _converted(name, text, decimal, missing) for name, text in fields}
+    table = pd.DataFrame(columns, index=table.index)
+    for name in table.columns.intersection(categorical):
+        table[name] = table[name].astype("category")
+    if suffix in _SAMPLE_FILES:
+        table = _decode_plink_traits(table, path)
+    missing.report(path)
     return table.rename_axis("sample")
 
 
-def _read_fields(text: Delimited, path: Path, known: set[str]) -> pd.DataFrame:
-    """Every field as text, under the file's headings or made-up ones."""
-    header, rows = text.header, []
-    # The added line end keeps a quoted field that spans lines apart; splitting strips it.
-    for row in split_rows((line + "\n" for _, line in text.body), text.delimiter):
-        if len(row) >= len(header) and not any(row[len(header) :]):
-            rows.append(row[: len(header)])
-        elif not row[0].startswith("#"):
-            raise ValueError(
-                f"{path}: the row of {row[0][:60]!r} has {len(row)} fields, "
-                f"but {len(header)} are expected"
-            )
-    if _is_data(header, rows, known):
-        rows.insert(0, header)
-        header = _made_up_header(rows, known)
-    if not rows:
-        raise ValueError(f"{path}: it has a header but no samples")
-    header = [name.upper() if name.upper() in ("FID", "IID") else name for name in header]
-    fields = pd.DataFrame(rows, columns=header, dtype=object)
-    fields = fields.loc[:, (fields.columns != "") | (fields != "").any().to_numpy()]
-    if fields.columns.has_duplicates:
-        repeated = fields.columns[fields.columns.duplicated()].unique()
-        raise ValueError(f"{path}: column headings are repeated: {preview(repeated)}")
-    return fields
+def possible_sample_ids(path: Path, id_column: str | None) -> Collection[str]:
+    """Whatever could be the ids in a table, to look for in a matrix."""
+    if path.suffix.lower() not in (".h5ad", *_SAMPLE_FILES):
+        with open_text(path) as handle:
+            first_line, lines = peek(content_lines(handle))
+            if not geo.is_series_matrix(first_line):
+                fields = table_text.read_fields(find_table(lines, path), path, set())
+                return table_text.possible_ids(fields.frame, path, id_column)
+    return _read_fields(path, None, id_column)[0].index
 
 
-def _is_data(first: list[str], rows: list[list[str]], known: set[str]) -> bool:
-    """Whether the line taken for a header is really the first sample."""
-    if not first[0] or any(map(heading_kind, first)):
-        return False
-    if known.intersection(first[:2]) or all(map(is_number, first[-1:])):
-        return True
-    return bool(first[-1]) and (first[-1] in MISSING or any(row[-1] == first[-1] for row in rows))
+def _read_fields(
+    path: Path, ids: list[str] | None, id_column: str | None
+) -> tuple[pd.DataFrame, str, list[str]]:
+    """The table as the file spells it, its decimal mark, and the columns declared categorical."""
+    suffix = path.suffix.lower()
+    if suffix == ".h5ad":
+        table = binary.read_h5ad_annotations(path)
+        check_sample_ids(table.index, path)
+        return table, ".", []
+    if suffix in _SAMPLE_FILES:
+        table = read_samples(path)
+        if "SEX" in table:
+            table["SEX"] = [SEX_CODES.get(code.lower(), "NA") for code in table["SEX"]]
+        return table, ".", []
+    if suffix in (".parquet", ".pq", ".npy"):
+        raise ValueError(f"{path}: {suffix} files are read only as matrices; save the table as CSV")
+    with open_text(path) as handle:
+        first_line, lines = peek(content_lines(handle))
+        if suffix == ".cls":
+            return genepattern.read_cls(lines, path, ids), ".", []
+        if geo.is_series_matrix(first_line):
+            return geo.read_characteristics(lines, path), ".", []
+        text, known = find_table(lines, path), set(ids or ())
+        fields = table_text.read_fields(text, path, known)
+    table = table_text.index_by_id(fields.frame, path, known, id_column)
+    return table, text.decimal, fields.categorical
 
 
-def _made_up_header(rows: list[list[str]], known: set[str]) -> list[str]:
-    width = len(rows[0])
-    if width == 2:
-        return ["sample", "label"]
-    in_first, in_second = (len(known.intersection(row[side] for row in rows)) for side in (0, 1))
-    if in_second > in_first or all(row[0] == row[1] for row in rows):
-        return ["FID", "IID", *(f"PHENO{number}" for number in range(1, width - 1))]
-    return ["sample", *(f"column{number}" for number in range(2, width + 1))]
-
-
-def _index_by_id(
-    fields: pd.DataFrame, path: Path, known: set[str], id_column: str | None
-) -> pd.DataFrame:
-    if id_column is None and "IID" in fields:
-        names = plink_sample_names(fields["IID"], fields.get("FID"))
-    else:
-        id_column = _find_id_column(fields, known) if id_column is None else id_column
-        if id_column not in fields:
-            raise ValueError(f"{path}: no column {id_column!r} among {preview(fields, limit=10)}")
-        names = list(fields[id_column])
-        fields = fields.drop(columns=[id_column, "FID", "IID"], errors="ignore")
-    check_sample_ids(names, path)
-    return fields.drop(columns="", errors="ignore").set_axis(names)
-
-
-def _find_id_column(fields: pd.DataFrame, known: set[str]) -> str:
-    first = fields.columns[0]
-    headed = [name for name in fields.columns if heading_kind(name) in ("sample", "id")]
-    # R and pandas write row numbers, with no heading, when the ids are in a column of their own.
-    # Those could coincide with the ids of other samples.
-    if first == "" and headed and fields[first].str.isdecimal().all():
-        candidates = headed
-    else:
-        candidates = [first, *headed] if first == "" else [*headed, first]
-    return max(
-        candidates, key=lambda name: (len(known & set(fields[name])), fields[name].is_unique)
-    )
-
-
-def _convert(fields: pd.DataFrame, decimal: str = ".") -> pd.DataFrame:
-    """Turn missing values into NaN, and columns of numbers into numbers."""
-    from_plink = "IID" in fields
-    columns = {
-        name: text if name in PEDIGREE_COLUMNS else _convert_column(text, decimal, from_plink)
-        for name, text in fields.items()
-    }
-    return pd.DataFrame(columns, index=fields.index)
-
-
-def _convert_column(text: pd.Series, decimal: str, from_plink: bool) -> pd.Series:
-    is_missing = text.isin(MISSING)
-    if from_plink:
-        is_missing |= (text == "NONE") | text.str.lower().isin(["na", "nan"])
-    text = text.mask(is_missing)
+def _converted(name: str, text: np.ndarray, decimal: str, missing: MissingValues) -> np.ndarray:
+    """With NaN for missing values, and as numbers if the others all are."""
+    if name in PEDIGREE_COLUMNS:
+        return text
     if decimal != ".":
-        text = text.map(_swap_marks, na_action="ignore")
-    try:
-        numbers = pd.to_numeric(text)
-    except ValueError:
-        return text.mask(text == str(_PLINK_MISSING))
-    coded = numbers == _PLINK_MISSING
-    if from_plink or not (numbers[~coded] <= _LOW_VALUE).any():
-        return numbers.mask(coded)
-    return numbers
+        text = np.array(list(map(_swap_marks, text)), dtype=object)
+    numbers = pd.to_numeric(text, errors="coerce")
+    is_missing = missing.find(name, text, numbers)
+    values = text if np.isnan(numbers[~is_missing]).any() else numbers
+    return np.where(is_missing, np.nan, values) if is_missing.any() else values
+
+
+def _masked(name: str, column: pd.Series, missing: MissingValues) -> Any:
+    """For a column that has a type already."""
+    text = column.astype(object).where(column.notna(), "").map(str).to_numpy(dtype=object)
+    is_missing = missing.find(name, text, pd.to_numeric(text, errors="coerce"))
+    if not (is_missing & column.notna()).any():
+        return column
+    column = column.mask(is_missing)
+    return column.cat.remove_unused_categories() if column.dtype == "category" else column
 
 
 def _swap_marks(field: str) -> str:
     # A point beside decimal commas separates thousands; as a comma it fails to parse, as it should.
     return field.translate({ord(","): ".", ord("."): ","}) if is_number(field) else field
-
-
-def _decode_sex(fields: pd.DataFrame) -> pd.DataFrame:
-    if "SEX" in fields:
-        fields["SEX"] = [_SEX_CODES.get(code.lower(), "NA") for code in fields["SEX"]]
-    return fields
 
 
 def _decode_plink_traits(table: pd.DataFrame, path: Path) -> pd.DataFrame:

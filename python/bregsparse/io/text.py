@@ -1,24 +1,22 @@
-"""Delimited text: opening it, and finding its delimiter and header."""
+"""Delimited text: finding its delimiter and header."""
 
 import csv
-import gzip
 import os
 import re
-import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
 from typing import TextIO
 
-from .names import heading_kind
+from .names import heading_kind, is_locus
 
 PathLike = str | os.PathLike[str]
 Line = tuple[int, str]  # its number in the file, and its text
 
 MISSING = frozenset(["", ".", "NA", "na", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null"])
+QIIME_TYPES = "#q2:types"
 WHITESPACE = " "  # as a delimiter, any run of spaces and tabs
 
 _HEAD_LINES = 40
@@ -27,20 +25,7 @@ _HAS_CONTENT = re.compile(r'[^\s,;"]')
 _QUOTED = re.compile(r'"[^"]*"')
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?", re.ASCII)
 _COULD_BE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
-_PLINK_HEADER = re.compile(r"#?FID +IID|#IID ")
-
-
-@contextmanager
-def open_text(path: Path) -> Iterator[TextIO]:
-    """Open UTF-8 text, gzipped if its name says so. Errors in reading it name the file."""
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
-    try:
-        with opener(path, "rt", encoding="utf-8-sig") as handle:
-            yield handle
-    except UnicodeDecodeError:
-        raise ValueError(f"{path}: it is not UTF-8 text; save it as UTF-8") from None
-    except (EOFError, gzip.BadGzipFile, zlib.error, csv.Error) as error:
-        raise ValueError(f"{path}: it is damaged or truncated ({error})") from None
+_PLINK_HEADER = re.compile(r"#?(FID\s+)?IID\s")
 
 
 def content_lines(handle: TextIO) -> Iterator[Line]:
@@ -73,8 +58,8 @@ def split_rows(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
         yield list(map(str.strip, row))
 
 
-def is_number(field: str) -> bool:
-    return _NUMBER.fullmatch(field) is not None
+def is_number(text: str) -> bool:
+    return _NUMBER.fullmatch(text) is not None
 
 
 @dataclass
@@ -86,20 +71,21 @@ class Delimited:
     header: list[str]  # as long as a row; it is the first row of data if the file has no header
     has_title: bool  # lines other than comments were skipped above the header
     body: Iterator[Line]
+    top: list[str] = field(default_factory=list)  # the first lines of the body
 
 
 def find_table(lines: Iterator[Line], path: Path) -> Delimited:
     """Work out the delimiter, header and decimal mark from the first lines."""
-    comment, head = _read_head(lines)
+    comments, head = _read_head(lines)
     if not head:
         raise ValueError(f"{path}: it holds no data")
     texts = [text for _, text in head]
-    delimiter, width = _find_delimiter(texts)
+    delimiter, width = _find_delimiter(texts, comments[-1][1] if comments else "")
     if width < 2:
         raise ValueError(f"{path}: no columns separated by tabs, commas, semicolons or spaces")
 
-    commented = split(comment.lstrip("# "), delimiter)
-    if _is_commented_header(commented, split(texts[0], delimiter), width):
+    commented, directives = _commented_header(comments, texts[0], delimiter, width)
+    if commented:
         header, start = commented, 0
     else:
         start = _find_header(texts, delimiter, width, path) + 1
@@ -110,23 +96,25 @@ def find_table(lines: Iterator[Line], path: Path) -> Delimited:
         header.insert(0, "")  # R leaves out the heading of the row names
     header = (header + [""] * width)[:width]
     decimal = _find_decimal_mark(texts[start:], delimiter)
-    return Delimited(delimiter, decimal, header, start > 1, chain(head[start:], lines))
+    body = chain(directives, head[start:], lines)
+    return Delimited(delimiter, decimal, header, start > 1, body, texts[start:])
 
 
-def _read_head(lines: Iterator[Line]) -> tuple[str, list[Line]]:
-    """The last of the leading comments, and enough lines after it to show the layout."""
-    comment, size = "", 0
+def _read_head(lines: Iterator[Line]) -> tuple[list[Line], list[Line]]:
+    """The leading comments, and enough lines after them to show the layout."""
+    comments: list[Line] = []
     head: list[Line] = []
+    size = 0
     for number, text in lines:
         if not head and text.lstrip('" ').startswith("#"):
-            comment = text
+            comments.append((number, text))
             continue
         head.append((number, text))
         size += len(text)
         wide_lines = sum(len(text) > size // 10 for _, text in head)
         if len(head) == _HEAD_LINES or (size > _HEAD_CHARACTERS and wide_lines > len(head) / 2 > 1):
             break
-    return comment, head
+    return comments, head
 
 
 def _count_fields(line: str, delimiter: str) -> int:
@@ -134,7 +122,7 @@ def _count_fields(line: str, delimiter: str) -> int:
     return len(line.split()) if delimiter == WHITESPACE else line.count(delimiter) + 1
 
 
-def _find_delimiter(texts: list[str]) -> tuple[str, int]:
+def _find_delimiter(texts: list[str], comment: str) -> tuple[str, int]:
     """The delimiter that cuts the most lines into equally many fields, and that number."""
 
     def vote(delimiter: str) -> tuple[int, int]:
@@ -144,15 +132,29 @@ def _find_delimiter(texts: list[str]) -> tuple[str, int]:
     votes = {delimiter: vote(delimiter) for delimiter in "\t;,"}
     best = max(votes, key=lambda delimiter: votes[delimiter][0])
     # Spaces also occur within fields, so they come last; but PLINK's files mix them with tabs.
-    if 2 * votes[best][0] >= len(texts) and not _PLINK_HEADER.match(texts[0]):
+    header = next(filter(_PLINK_HEADER.match, [texts[0], comment]), None)
+    is_mixed = header and vote(WHITESPACE) == (len(texts), _count_fields(header, WHITESPACE))
+    if 2 * votes[best][0] >= len(texts) and not is_mixed:
         return best, votes[best][1]
     return WHITESPACE, vote(WHITESPACE)[1]
 
 
-def _is_commented_header(comment: list[str], following: list[str], width: int) -> bool:
-    if len(comment) != width or not comment[-1] or heading_kind(following[0]):
-        return False
-    return heading_kind(comment[0]) is not None or all(map(is_number, following[1:]))
+def _commented_header(
+    comments: list[Line], first_line: str, delimiter: str, width: int
+) -> tuple[list[str], list[Line]]:
+    """The header, if it is a comment, and any line of types below it."""
+    following = split(first_line, delimiter)
+    directives = [line for line in comments if line[1].lower().startswith(QIIME_TYPES)]
+    for line in reversed(comments):
+        fields = split(re.sub(r'^ *("?)[# ]+', r"\1", line[1]), delimiter)
+        if line in directives or len(fields) != width or not fields[-1]:
+            continue
+        is_headed = heading_kind(fields[0]) or is_locus(fields[0])
+        is_data = not heading_kind(following[0]) and not is_locus(following[0])
+        if is_data and (is_headed or (line is comments[-1] and all(map(is_number, following[1:])))):
+            return fields, directives
+        break
+    return [], []
 
 
 def _find_header(texts: list[str], delimiter: str, width: int, path: Path) -> int:
@@ -187,8 +189,8 @@ def _find_decimal_mark(texts: list[str], delimiter: str) -> str:
     for text in texts:
         if "," not in text or (delimiter == "," and '"' not in text):
             continue
-        for field in split(text, delimiter)[1:]:
-            sure = delimiter == ";" or not _COULD_BE_THOUSANDS.fullmatch(field)
-            if "," in field and is_number(field) and sure:
+        for cell in split(text, delimiter)[1:]:
+            sure = delimiter == ";" or not _COULD_BE_THOUSANDS.fullmatch(cell)
+            if "," in cell and is_number(cell) and sure:
                 return ","
     return "."
