@@ -16,6 +16,7 @@ def study_command(name: str) -> click.Command:
     from .report import Settings
 
     study = importlib.import_module(f"{__package__}.studies.{name}")
+    names = [*study.CASES, *getattr(study, "MORE_CASES", ())]  # the tests run CASES alone
 
     @click.command(name, help=study.__doc__)
     @click.option("--reps", type=click.IntRange(1), help="Data sets or splits for each case.")
@@ -24,11 +25,11 @@ def study_command(name: str) -> click.Command:
     @click.option("--seed", type=click.IntRange(0), default=0)
     def command(reps: int | None, cases: str, peers: bool, seed: int) -> None:
         settings = Settings(reps, cases, peers, seed)
-        if not any(map(settings.wants, study.CASES)):
-            raise click.BadParameter(f"choose from {', '.join(study.CASES)}", param_hint="--cases")
+        if not any(map(settings.wants, names)):
+            raise click.BadParameter(f"choose from {', '.join(names)}", param_hint="--cases")
         study.run(settings)
 
-    command.epilog = f"Cases: {', '.join(study.CASES)}."
+    command.epilog = f"Cases: {', '.join(names)}."
     return command
 
 

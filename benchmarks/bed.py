@@ -29,13 +29,30 @@ def write_random(prefix: Path, n: int, p: int, rng: np.random.Generator) -> None
             shift = 2 * rng.integers(4, size=len(where))
             codes[where] = codes[where] & ~(3 << shift) | 1 << shift
             bed.write(codes.data)
-    Path(f"{prefix}.bim").write_text("".join(f"1\tv{j}\t0\t{j + 1}\tA\tG\n" for j in range(p)))
+    _write_names(prefix, n, [(1, j + 1) for j in range(p)])
+
+
+def write(prefix: Path, counts: np.ndarray, loci: list[tuple[int, int]]) -> None:
+    """Counts of the first allele, samples by variants, and each variant's chromosome and base."""
+    codes = np.array([3, 2, 0], np.uint8)[counts.T].reshape(len(loci), -1, 4)
+    packed = np.bitwise_or.reduce(codes << np.arange(0, 8, 2, dtype=np.uint8), axis=2)
+    Path(f"{prefix}.bed").write_bytes(MAGIC + packed.tobytes())
+    _write_names(prefix, len(counts), loci)
+
+
+def _write_names(prefix: Path, n: int, loci: list[tuple[int, int]]) -> None:
+    lines = (f"{chromosome}\tv{j}\t0\t{base}\tA\tG\n" for j, (chromosome, base) in enumerate(loci))
+    Path(f"{prefix}.bim").write_text("".join(lines))
     Path(f"{prefix}.fam").write_text("".join(f"s{i} s{i} 0 0 0 -9\n" for i in range(n)))
+
+
+def sample_count(prefix: Path | str) -> int:
+    return len(Path(f"{prefix}.fam").read_text().splitlines())
 
 
 def calls(prefix: Path | str, variants: np.ndarray | slice = slice(None)) -> np.ndarray:
     """Column-major int8 counts of the first allele."""
-    n = len(Path(f"{prefix}.fam").read_text().splitlines())
+    n = sample_count(prefix)
     packed = np.memmap(f"{prefix}.bed", np.uint8, "r", len(MAGIC)).reshape(-1, (n + 3) // 4)
     chosen = packed[variants]
     return np.asfortranarray(_CALLS_IN_BYTE[chosen].reshape(len(chosen), -1)[:, :n].T)
@@ -46,3 +63,9 @@ def dosages(prefix: Path | str, variants: np.ndarray | slice = slice(None)) -> n
     counts = calls(prefix, variants)
     called = counts != MISSING
     return np.where(called, counts, counts.mean(axis=0, where=called))
+
+
+def product(prefix: Path | str, coef: np.ndarray) -> np.ndarray:
+    """The dosages times `coef`, a few variants at a time."""
+    used = np.flatnonzero(coef)
+    return sum(dosages(prefix, part) @ coef[part] for part in np.array_split(used, 50) if len(part))

@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 import numpy as np
 
-from .runner import CACHE
+from .cache import CACHE
 from .timing import DEFAULT, Timings
 
 LAST_RUN = CACHE / "speed.json"

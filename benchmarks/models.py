@@ -8,7 +8,10 @@ from scipy import linalg
 import bregsparse
 
 from .problem import Problem
-from .synthetic import LINEX_C, SAMPLE_CORRELATION, TRIALS
+from .synthetic import LINEX_C, SAMPLE_CORRELATION
+
+# The model whose score `score_support` and the reference sampler compute.
+PLAIN = {"background": False, "calibrate": False}
 
 
 def _regressor_options(family: str, n: int) -> dict[str, Any]:
@@ -55,13 +58,17 @@ def estimator(problem: Problem, **options: Any) -> Any:
     return bregsparse.BregmanRegressor(**options)
 
 
-def fit_arguments(problem: Problem) -> dict[str, Any]:
-    weights = np.full(len(problem.y), TRIALS) if problem.family == "proportion" else None
-    return {"y": problem.y, "sample_weight": weights, "covariates": problem.covariates}
+def opened(X: Any) -> Any:
+    """Genotypes, if X is the prefix of their files."""
+    if not isinstance(X, str):
+        return X
+    from bregsparse.io import read_plink
+
+    return read_plink(X)
 
 
 def fit(problem: Problem, **options: Any) -> Any:
-    return estimator(problem, **options).fit(problem.X, **fit_arguments(problem))
+    return estimator(problem, **options).fit(opened(problem.X), **problem.per_sample())
 
 
 def interval_hits(model: Any, problem: Problem) -> np.ndarray:

@@ -54,7 +54,8 @@ def install() -> None:
     """Install the peers into benchmarks/.peers, or the folder BREGSPARSE_PEERS names.
 
     Its environments `python`, `adelie` and `r` may be links to existing ones, which are left
-    as they are. R comes from conda-forge, through micromamba.
+    as they are. R comes from conda-forge, through micromamba. BOLT-LMM is taken from the PATH
+    (Debian's `bolt-lmm`), and the `cohort` study needs `msprime` in our own environment.
     """
     for name, packages in PIP_PACKAGES.items():
         folder = ENVIRONMENTS / name

@@ -13,6 +13,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+_PER_SAMPLE = ("y", "covariates", "sample_weight", "offset", "clusters", "strata")
+
 
 def save_arrays(folder: Path, arrays: dict[str, Any]) -> None:
     folder.mkdir(exist_ok=True)
@@ -32,8 +34,12 @@ class Problem:
     coef: np.ndarray | None = None  # the truth, (p,) or (p, m); no method sees it
     intercept: bool = True
     max_size: int = 30  # where the peers' paths stop
-    covariates: np.ndarray | None = None
     as_frame: bool = False
+    covariates: Any = None
+    sample_weight: np.ndarray | None = None
+    offset: np.ndarray | None = None
+    clusters: np.ndarray | None = None
+    strata: np.ndarray | None = None
 
     @property
     def support(self) -> np.ndarray:
@@ -44,12 +50,17 @@ class Problem:
         """The numbers of false and of missed features."""
         return len(np.setdiff1d(selected, self.support)), len(np.setdiff1d(self.support, selected))
 
+    def per_sample(self) -> dict[str, Any]:
+        """The arguments of `fit` besides X."""
+        return {name: value for name in _PER_SAMPLE if (value := getattr(self, name)) is not None}
+
     def rows(self, index: Any) -> Problem:
-        return replace(self, X=self.X[index], y=self.y[index])
+        parts = {name: values[index] for name, values in self.per_sample().items()}
+        return replace(self, X=self.X[index], **parts)
 
     def arrays(self) -> dict[str, Any]:
-        names = ("y", "family", "intercept", "max_size", "covariates", "as_frame")
-        arrays = {name: getattr(self, name) for name in names if getattr(self, name) is not None}
+        names = ("family", "intercept", "max_size", "as_frame")
+        arrays = self.per_sample() | {name: getattr(self, name) for name in names}
         if sparse.issparse(self.X):
             parts = ("data", "indices", "indptr")
             return arrays | {f"X_{part}": getattr(self.X, part) for part in parts}
@@ -77,12 +88,17 @@ class Fit:
     coef: np.ndarray | None = None  # (p, m)
     intercept: np.ndarray | float = 0.0
     extra_bytes: float = np.nan
+    peak_bytes: float = np.nan
     details: dict[str, np.ndarray] = field(default_factory=dict)
 
     @property
     def selected(self) -> np.ndarray:
         assert self.coef is not None
         return nonzero_rows(self.coef)
+
+    @property
+    def sets(self) -> list[np.ndarray]:
+        return [np.flatnonzero(members) for members in self.details["sets"].T]
 
     def linear_predictor(self, X: np.ndarray) -> np.ndarray:
         eta = X @ self.coef + self.intercept

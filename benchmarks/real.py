@@ -14,6 +14,7 @@ from .problem import Problem
 
 DATA = Path(os.environ.get("BREGSPARSE_DATA", Path(__file__).parents[2] / "shared" / "data"))
 MICE = DATA / "mice_hs" / "mice"
+_PLINK_PREFIX = {"mice_hs": MICE.name, "height_chr22": "panel"}
 
 # name: folder, the response's columns, family
 SETS: dict[str, tuple[str, str | list[str] | slice, str]] = {
@@ -24,8 +25,11 @@ SETS: dict[str, tuple[str, str | list[str] | slice, str]] = {
     "mice-alp": ("mice_hs", "Biochem.ALP", "gaussian"),
     "leukemia": ("leukemia", "aml", "binomial"),
     "colon": ("colon", "tumor", "binomial"),
-    "oaks": ("oaks_counts", "E_alphitoides", "poisson"),
+    "prostate": ("prostate", "y", "binomial"),
+    **dict.fromkeys(("oaks", "oaks-depth"), ("oaks_counts", "E_alphitoides", "poisson")),
     "srbct": ("srbct", "class", "multinomial"),
+    "lymphoma": ("lymphoma", "y", "multinomial"),
+    "nki70": ("nki70", ["time", "event"], "cox"),
     "aml-survival": ("aml_survival", ["time", "event"], "cox"),
     "mice-eqtl": ("mice_eqtl", slice(None), "mgaussian"),
 }
@@ -43,8 +47,8 @@ def folder(name: str) -> Path:
 
 @cache
 def features(name: str) -> np.ndarray:
-    if name == "mice_hs":
-        return bed.dosages(folder(name) / MICE.name)
+    if name in _PLINK_PREFIX:
+        return bed.dosages(folder(name) / _PLINK_PREFIX[name])
     return np.asfortranarray(pd.read_csv(folder(name) / "X.csv.gz", index_col=0), float)
 
 
@@ -64,10 +68,21 @@ def load(name: str) -> Problem:
     y = response.to_numpy(float)
     known = ~np.isnan(y.reshape(len(y), -1)).any(axis=1)
     X = np.asfortranarray(features(source)[known])
-    return Problem(X, y[known], family, max_size=min(50, len(X) // 4))
+    problem = Problem(X, y[known], family, max_size=min(50, len(X) // 4))
+    if name == "oaks-depth":  # as counts are usually analysed
+        problem.X, problem.offset = np.log1p(X), np.log(responses(source)["readsTOTfun"].to_numpy())
+    return problem
+
+
+def window(width: int, rng: np.random.Generator) -> np.ndarray:
+    """Neighbouring variants of the chr22 panel."""
+    panel = features("height_chr22")
+    start = rng.integers(panel.shape[1] - width)
+    return panel[:, start : start + width]
 
 
 def folds(problem: Problem, repeats: int, seed: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Repeated five-fold splits, stratified for classes."""
-    splitter = RepeatedStratifiedKFold if problem.family == "binomial" else RepeatedKFold
+    has_classes = problem.family in ("binomial", "multinomial")
+    splitter = RepeatedStratifiedKFold if has_classes else RepeatedKFold
     return splitter(n_splits=5, n_repeats=repeats, random_state=seed).split(problem.X, problem.y)

@@ -2,21 +2,20 @@
 
 import re
 import select
-import shutil
 import subprocess
 import tempfile
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from . import peers
+from . import cache, peers
 from .problem import Fit, Problem, load_arrays, save_arrays
 
-CACHE = peers.HERE / ".cache"
 TIME_LIMIT = 900
 
 
@@ -55,19 +54,20 @@ class Worker(AbstractContextManager["Worker"]):
         with tempfile.TemporaryDirectory() as folder:
             growth = self._ask(f"run\t{folder}", watch_memory)
             fit = Fit.from_arrays(load_arrays(Path(folder)))
-        fit.extra_bytes = growth
+        assert self._process
+        fit.extra_bytes, fit.peak_bytes = growth, _resident_bytes(self._process.pid, "VmHWM")
         return fit
 
     def _ask(self, request: str, watch_memory: bool = False) -> float:
         """Wait for the reply; return the peak growth of anonymous memory meanwhile."""
         process = self._process
         assert process and process.stdin and process.stdout
-        before = peak = _anonymous_bytes(process.pid) if watch_memory else np.nan
+        before = peak = _resident_bytes(process.pid) if watch_memory else np.nan
         deadline = time.monotonic() + TIME_LIMIT
         process.stdin.write(f"{request}\n".encode())
         while not select.select([process.stdout], [], [], 0.001 if watch_memory else 1)[0]:
             if watch_memory:
-                peak = max(peak, _anonymous_bytes(process.pid))
+                peak = max(peak, _resident_bytes(process.pid))
             if time.monotonic() > deadline:
                 raise self._failure(f"took over {TIME_LIMIT} s")
         if process.stdout.readline() != b"done\n":
@@ -81,9 +81,9 @@ class Worker(AbstractContextManager["Worker"]):
         return MethodFailed(f"{self.method} {cause}")
 
 
-def _anonymous_bytes(pid: int) -> float:
-    """Resident memory besides mapped files, as Linux reports it."""
-    found = re.search(r"RssAnon:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
+def _resident_bytes(pid: int, field: str = "RssAnon") -> float:
+    """As Linux reports it: RssAnon leaves out mapped files, and VmHWM is the peak of the whole."""
+    found = re.search(rf"{field}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
     return 1024.0 * int(found[1]) if found else 0.0
 
 
@@ -96,22 +96,15 @@ def on_disk(problem: Problem) -> Iterator[Path]:
 
 def peer_fits(method: str, problems: Iterable[Problem]) -> list[Fit]:
     """A peer's fits, for studies of accuracy: cached by a hash of the data, and so untimed."""
-    fits = []
-    CACHE.joinpath(method).mkdir(parents=True, exist_ok=True)
+
+    def solve(problem: Problem) -> dict[str, Any]:
+        with on_disk(problem) as folder:
+            worker.load(folder)
+            fit = worker.run()
+        return {"seconds": np.nan, "coef": fit.coef, "intercept": fit.intercept, **fit.details}
+
     with Worker(method) as worker:
-        for problem in problems:
-            path = CACHE / method / f"{problem.fingerprint()}.npz"
-            if not path.exists():
-                with on_disk(problem) as folder:
-                    worker.load(folder)
-                    fit = worker.run()
-                    arrays: dict[str, Any] = {
-                        "coef": fit.coef,
-                        "intercept": fit.intercept,
-                        **fit.details,
-                    }
-                    np.savez_compressed(folder / "fit.npz", seconds=np.nan, **arrays)
-                    shutil.move(folder / "fit.npz", path)
-            with np.load(path) as cached:
-                fits.append(Fit.from_arrays(dict(cached)))
-    return fits
+        return [
+            Fit.from_arrays(cache.arrays(f"{method}/{each.fingerprint()}", partial(solve, each)))
+            for each in problems
+        ]

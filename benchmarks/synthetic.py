@@ -80,6 +80,7 @@ def with_response(
 ) -> Problem:
     problem = Problem(X, RESPONSES[family](eta, rng).astype(float), family, coef)
     problem.max_size = _size_range(len(problem.support))
+    problem.sample_weight = np.full(len(eta), TRIALS) if family == "proportion" else None
     return problem
 
 

@@ -19,7 +19,7 @@ T = TypeVar("T")
 _MOST_SHARED_BYTES = 2e8
 
 DEFAULT, MODE, PASS = "bregsparse.default", "bregsparse.mode", "bregsparse.one_pass"
-TWO_THREADS = "bregsparse.two_threads"
+TWO_THREADS, NO_BACKGROUND = "bregsparse.two_threads", "bregsparse.no_background"
 NOTE = (
     "One thread unless stated. A time is the best of up to 5 runs (fewer past 3 s), averaged over "
     "the data sets. Memory is the peak growth of resident memory besides mapped files."
@@ -31,7 +31,9 @@ class Timing:
     """NaN stands for what was not measured."""
 
     seconds: float = np.nan
+    cpu_seconds: float = np.nan
     extra_bytes: float = np.nan
+    peak_bytes: float = np.nan
     false: float = np.nan
     missed: float = np.nan
     passes: float = np.nan
@@ -129,7 +131,7 @@ def _warm_up(worker: Worker, problem: Problem) -> None:
     """Imports and just-in-time compilation happen on a corner of the data, off the clock."""
     if isinstance(problem.X, str):
         return
-    corner = replace(problem, X=problem.X[:300, :100], y=problem.y[:300], max_size=5)
+    corner = replace(problem, X=problem.X[:, :100], max_size=5).rows(np.s_[:300])
     if isinstance(corner.X, np.ndarray):
         corner.X = corner.X.copy(order="K")
     with on_disk(corner) as folder:
@@ -145,7 +147,9 @@ def _averaged(fits: list[Fit], problems: Sequence[Problem]) -> Timing:
     ]
     return Timing(
         seconds=mean(fit.seconds for fit in fits),
+        cpu_seconds=mean(float(fit.details.get("cpu_seconds", np.nan)) for fit in fits),
         extra_bytes=max(fit.extra_bytes for fit in fits),
+        peak_bytes=max(fit.peak_bytes for fit in fits),
         false=mean(false for false, _ in wrong),
         missed=mean(missed for _, missed in wrong),
         passes=mean(float(fit.details.get("passes", np.nan)) for fit in fits),

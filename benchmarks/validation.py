@@ -1,31 +1,26 @@
 """Held-out prediction, scored alike for us and the peers."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import r2_score, roc_auc_score
+from scipy.special import softmax
+from sklearn.metrics import log_loss, r2_score, roc_auc_score
 
 from . import models
-from .problem import Problem
+from .problem import Fit, Problem
 from .report import mean
 from .runner import peer_fits
 
 Split = tuple[np.ndarray, np.ndarray]
 METRIC = {
     "gaussian": "R²",
+    "poisson": "R²",
     "mgaussian": "mean R²",
     "binomial": "AUC",
-    "multinomial": "errors",
+    "multinomial": "−log loss",
     "cox": "concordance",
 }
-
-
-@dataclass(frozen=True)
-class Validated:
-    score: float
-    features: float
 
 
 def concordance(y: np.ndarray, risk: np.ndarray) -> float:
@@ -35,32 +30,46 @@ def concordance(y: np.ndarray, risk: np.ndarray) -> float:
     return np.mean(np.sign(risk[:, None] - risk)[dies_first] + 1) / 2
 
 
-def _score(problem: Problem, splits: Sequence[Split], predictions: list[np.ndarray]) -> float:
+def score(problem: Problem, splits: Sequence[Split], predictions: list[np.ndarray]) -> float:
+    """The family's METRIC; more is better."""
     truths = [problem.y[test] for _, test in splits]
-    if problem.family in ("gaussian", "mgaussian"):
-        return r2_score(np.concatenate(truths), np.concatenate(predictions))
     # Ranks are compared within a fold, since different fits have different scales.
-    score = {
-        "binomial": roc_auc_score,
-        "cox": concordance,
-        "multinomial": lambda y, scores: np.sum(scores.argmax(axis=1) != y),
-    }[problem.family]
-    return mean(map(score, truths, predictions))
+    if by_rank := {"binomial": roc_auc_score, "cox": concordance}.get(problem.family):
+        return mean(map(by_rank, truths, predictions))
+    pooled = np.concatenate(truths), np.concatenate(predictions)
+    return -log_loss(*pooled) if problem.family == "multinomial" else r2_score(*pooled)
 
 
-def ours(problem: Problem, splits: Sequence[Split], **options: Any) -> Validated:
-    predictions, sizes = [], []
-    for train, test in splits:
-        model = models.fit(problem.rows(train), **options)
-        predict = getattr(model, "decision_function", model.predict)
-        predictions.append(predict(problem.X[test]))
-        sizes.append(len(model.selected_))
-    return Validated(_score(problem, splits, predictions), mean(sizes))
+def errors(problem: Problem, splits: Sequence[Split], predictions: list[np.ndarray]) -> np.ndarray:
+    """Whether each held-out sample was put in a wrong class."""
+    tests = np.concatenate([test for _, test in splits])
+    return np.concatenate(predictions).argmax(axis=1) != problem.y[tests]
 
 
-def peer(method: str, problem: Problem, splits: Sequence[Split]) -> Validated:
-    fits = peer_fits(method, (problem.rows(train) for train, _ in splits))
-    predictions = [
-        fit.linear_predictor(problem.X[test]) for fit, (_, test) in zip(fits, splits, strict=True)
+def _our_prediction(model: Any, test: Problem) -> np.ndarray:
+    if test.family == "multinomial":
+        return model.predict_proba(test.X)
+    return getattr(model, "decision_function", model.predict)(test.X, offset=test.offset)
+
+
+def _peer_prediction(fit: Fit, test: Problem) -> np.ndarray:
+    eta = fit.linear_predictor(test.X) + (0 if test.offset is None else test.offset)
+    if test.family == "multinomial":
+        return softmax(eta, axis=1)
+    return np.exp(eta) if test.family == "poisson" else eta
+
+
+def ours(problem: Problem, splits: Sequence[Split]) -> list[np.ndarray]:
+    """The predictions for each split's test part."""
+    return [
+        _our_prediction(models.fit(problem.rows(train)), problem.rows(test))
+        for train, test in splits
     ]
-    return Validated(_score(problem, splits, predictions), mean(len(f.selected) for f in fits))
+
+
+def peer(method: str, problem: Problem, splits: Sequence[Split]) -> list[np.ndarray]:
+    fits = peer_fits(method, (problem.rows(train) for train, _ in splits))
+    return [
+        _peer_prediction(fit, problem.rows(test))
+        for fit, (_, test) in zip(fits, splits, strict=True)
+    ]

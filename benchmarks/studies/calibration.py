@@ -1,13 +1,13 @@
 """Whether probabilities, credible sets and intervals mean what they say; beside susieR."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 from scipy.special import expit
 
 from .. import models, real, synthetic
+from ..outcomes import Outcomes, fitted_outcomes, pooled, set_outcomes
 from ..problem import Problem
 from ..report import Row, Settings, at_least, at_most, mean, percent, skip_without_data, table
 from ..runner import peer_fits
@@ -41,22 +41,10 @@ def problems(settings: Settings, case: str, count: int) -> Iterator[tuple[Proble
         yield replace(problem, X=np.asfortranarray(X[:n]), y=problem.y[:n]), problem.rows(np.s_[n:])
 
 
-Outcomes = dict[str, Sequence[float]]
-
-
-def _set_outcomes(support: np.ndarray, pip: np.ndarray, sets: Sequence[np.ndarray]) -> Outcomes:
-    return {
-        "confident": np.isin(np.flatnonzero(pip > 0.9), support).tolist(),
-        "coverage": [np.isin(members, support).any() for members in sets],
-        "power": [any(j in members for members in sets) for j in support],
-        "size": [len(members) for members in sets],
-    }
-
-
 def _our_outcomes(train: Problem, test: Problem) -> Outcomes:
     model = models.fit(train)
     true_mean = FAMILIES[train.family][0](test.X @ test.coef)
-    return _set_outcomes(train.support, model.inclusion_probabilities_, model.credible_sets()) | {
+    return fitted_outcomes(train, model) | {
         "coefficient": models.interval_hits(model, train).tolist(),
         "mean": models.within(true_mean, model.predict_interval(test.X)).tolist(),
         "new": models.within(test.y, model.predict_interval(test.X, kind="observation")).tolist(),
@@ -67,24 +55,14 @@ def susie_outcomes(settings: Settings, case: str) -> list[Outcomes]:
     count = settings.peer_count(DESIGNS[case.split("-")[0]][1])
     fits = peer_fits(SUSIE, (train for train, _ in problems(settings, case, count)))
     return [
-        _set_outcomes(
-            train.support, fit.details["pip"], [np.flatnonzero(s) for s in fit.details["sets"].T]
-        )
+        set_outcomes(train.support, fit.details["pip"], fit.sets)
         for fit, (train, _) in zip(fits, problems(settings, case, count), strict=True)
     ]
 
 
-def _pooled(outcomes: Iterable[Outcomes]) -> dict[str, list]:
-    pool: dict[str, list] = defaultdict(list)
-    for outcome in outcomes:
-        for name, values in outcome.items():
-            pool[name] += values
-    return pool
-
-
 def _beside_susie(settings: Settings, case: str, outcomes: list[Outcomes]) -> list[Row]:
     theirs = susie_outcomes(settings, case)
-    susie, ours = _pooled(theirs), _pooled(outcomes[: len(theirs)])
+    susie, ours = pooled(theirs), pooled(outcomes[: len(theirs)])
     first = [train for train, _ in problems(settings, case, settings.peer_count(TIMED_DATA_SETS))]
     timings = measure([DEFAULT, SUSIE], first)
     susie_row, our_row = (
@@ -115,7 +93,7 @@ def run(settings: Settings) -> None:
         with skip_without_data(case):
             count = settings.count(DESIGNS[design][0])
             outcomes = [_our_outcomes(*parts) for parts in problems(settings, case, count)]
-            pool = _pooled(outcomes)
+            pool = pooled(outcomes)
             rows.append(
                 {
                     "case": case,

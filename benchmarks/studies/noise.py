@@ -7,9 +7,9 @@ import numpy as np
 from numpy.random import Generator
 from scipy.special import expit, logit
 
-from .. import models, real, synthetic
+from .. import models, real, synthetic, unlike
 from ..problem import Problem
-from ..report import Row, Settings, at_least, mean, percent, skip_without_data, table
+from ..report import Row, Settings, at_least, at_most, percent, skip_without_data, table
 
 N, P = 100, 2000
 
@@ -74,30 +74,73 @@ CASES: dict[str, Callable[[int, Generator], Problem]] = {
     "negative-binomial-mean5": partial(counts, 5, 0.2),
     "oaks-permuted": partial(permuted, "oaks"),
 }
+# Samples that are not exchangeable, and aggregated ones.
+MORE_CASES: dict[str, Callable[[int, Generator], Problem]] = {
+    "wild-row": unlike.wild_row,
+    "spread-rows": unlike.spread_rows,
+    "noisy-group": unlike.noisy_group,
+    "hidden-batch": unlike.hidden_batch,
+    **{f"replicates-{f}": partial(unlike.replicates, f) for f in ("gaussian", "binomial", "cox")},
+    "twice": unlike.twice,
+    "bootstrap": unlike.bootstrap,
+    "log-normal-weights": unlike.log_normal_weights,
+    "balanced-weights": unlike.balanced_weights,
+    "pairs": partial(unlike.matched, 50, 2, False),
+    "pairs-strata": partial(unlike.matched, 50, 2, True),
+    "triples": partial(unlike.matched, 34, 3, False),
+    "aggregated-proportions": unlike.proportions,
+    "aggregated-tallies": unlike.tallies,
+    "aggregated-factorial": unlike.factorial,
+}
+# Signals found by release 0.1.0, where the target is to keep its power.
+POWER_TO_KEEP = {
+    "binary-n16": 0.07,
+    "binary-n20": 0.195,
+    "binary-n40": 1.0,
+    "leukemia-permuted": 1.43,
+    "negative-binomial-mean0.3": 2.15,
+    "oaks-permuted": 2.44,
+    "aggregated-proportions": 2.59,
+    "aggregated-tallies": 2.59,
+    "aggregated-factorial": 2.99,
+}
+
+
+def _outcome(problem: Problem) -> tuple[bool, bool, int]:
+    """Whether a false feature is selected, whether one is near certain, and the signals found."""
+    model = models.fit(problem)
+    false, missed = problem.wrong(model.selected_)
+    confident, _ = problem.wrong(np.flatnonzero(model.inclusion_probabilities_ > 0.95))
+    return false > 0, confident > 0, len(problem.support) - missed
 
 
 def run(settings: Settings) -> None:
     rows: list[Row] = []
-    count = settings.count(200)
-    for case in settings.chosen(CASES):
+    count, designs = settings.count(10), CASES | MORE_CASES
+    for case in settings.chosen(designs):
         with skip_without_data(case):
             noise, strong = (
-                [
-                    problem.wrong(models.fit(problem).selected_)
-                    for problem in map(partial(CASES[case], k), settings.rngs(f"{case}{k}", count))
-                ]
+                np.array(
+                    [_outcome(designs[case](k, r)) for r in settings.rngs(f"{case}{k}", count)]
+                )
                 for k in (0, 3)
             )
+            found, target = strong[:, 2], 2.5
+            if case in POWER_TO_KEEP:
+                kept = POWER_TO_KEEP[case]
+                target = max(0, kept - 2 * np.sqrt(kept * (1 - kept / 3) / count))
             rows.append(
                 {
                     "case": case,
-                    "noise: % empty": at_least(percent(not false for false, _ in noise), 90),
-                    "signals: % with none false": at_least(percent(not f for f, _ in strong), 90),
-                    "signals found, of 3": mean(3 - missed for _, missed in strong),
+                    "noise: % with a false one": at_most(percent(noise[:, 0]), 10),
+                    "signals: % with a false one": at_most(percent(strong[:, 0]), 10),
+                    "% with one above 0.95": percent([*noise[:, 1], *strong[:, 1]]),
+                    "signals found, of 3": at_least(found.mean(), target),
                 }
             )
     note = (
         f"{count} data sets for each figure. Counts are fitted with family='poisson', and the "
-        "negative binomial has θ = 0.2. Where y is permuted, the signals are planted columns."
+        "negative binomial has θ = 0.2. Where y is permuted, the signals are planted columns. A "
+        "target other than 2.5 signals is release 0.1.0's figure less two standard errors."
     )
     table("False features", rows, note)

@@ -4,15 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from .. import models, real, synthetic, validation
+from .. import models, synthetic
 from ..problem import Problem
-from ..report import Row, Settings, at_least, at_most, percent, skip_without_data, table
+from ..report import Row, Settings, at_least, percent, table
 
 N, P, SIGNALS = 200, 5000, 5
 EFFECTS = {"mgaussian": 0.5, "multinomial": 1.5, "cox": 0.9}
-REAL = ("srbct", "aml-survival", "mice-eqtl")
-CASES = [*EFFECTS, "shared-signals", *REAL]
-PEERS = {"glmnet (CV)": "glmnet.lasso_cv", "abess (CV)": "abess.cv"}
+CASES = [*EFFECTS, "shared-signals"]
 
 
 def _recovery(settings: Settings, family: str) -> Row:
@@ -52,36 +50,6 @@ def _shared_signals(settings: Settings) -> Row:
     }
 
 
-def real_splits(settings: Settings, case: str, problem: Problem) -> list[validation.Split]:
-    if case != "srbct":
-        return list(real.folds(problem, settings.count(3), settings.seed))
-    training = real.responses(case)["split"].to_numpy() == "train"
-    return [(np.flatnonzero(training), np.flatnonzero(~training))]
-
-
-def _real(settings: Settings, case: str) -> list[Row]:
-    problem = real.load(case)
-    splits = real_splits(settings, case, problem)
-    ours = validation.ours(problem, splits)
-    peers = {
-        name: validation.peer(method, problem, splits)
-        for name, method in PEERS.items()
-        if settings.peers
-    }
-    best = max(peers.values(), key=lambda peer: peer.score, default=None)
-    if case == "srbct":
-        figures = at_most(ours.score, 2), at_most(ours.features, 10)
-    else:
-        best = best or validation.Validated(np.nan, np.nan)
-        figures = at_least(ours.score, best.score), at_most(ours.features, best.features)
-    results = {"bregsparse": figures} | {k: (v.score, v.features) for k, v in peers.items()}
-    label = f"{case} ({validation.METRIC[problem.family]})"
-    return [
-        {"set": label, "splits": len(splits), "method": name, "score": score, "features": size}
-        for name, (score, size) in results.items()
-    ]
-
-
 def run(settings: Settings) -> None:
     size = f"n = {N}, p = {P}, {SIGNALS} signals"
     rows = [_recovery(settings, family) for family in settings.chosen(EFFECTS)]
@@ -89,10 +57,3 @@ def run(settings: Settings) -> None:
     if settings.wants("shared-signals"):
         note = f"{size}, each with z = 2.5 in every response. The target is half as many again."
         table("Ten responses that share weak signals", [_shared_signals(settings)], note)
-    rows = []
-    for case in settings.chosen(REAL):
-        with skip_without_data(case):
-            rows += _real(settings, case)
-    table(
-        "Real data", rows, "srbct has its own test set; the others use repeated five-fold splits."
-    )

@@ -59,6 +59,7 @@ def public(name: str) -> Case:
 
 MAIN_FAMILIES = ("gaussian", "binomial", "poisson")
 SEVERAL = ("mgaussian", "multinomial", "cox")
+VARIANTS = ("wheat-2", "wheat-4", "wheat-5", "oaks-depth")  # of real sets that are timed
 CASES = {
     **{
         f"small-{design}": Case(partial(synthetic.talk, design, 500, intercept=True), "small", 20)
@@ -84,7 +85,7 @@ CASES = {
     "100-signals": Case(dense("gaussian", 2000, 20_000, 100)),
     "factors": Case(partial(synthetic.on_factors, 600, 20_000, 20, 8, 0.4)),
     "noise": Case(dense("gaussian", k=0)),
-    **{f"real-{name}": public(name) for name in real.SETS if name[-2:] not in ("-2", "-4", "-5")},
+    **{f"real-{name}": public(name) for name in real.SETS if name not in VARIANTS},
     "predict": Case(dense("gaussian"), ours="bregsparse.predict", peers=("abess.predict",)),
     "sis": Case(dense("gaussian"), ours="bregsparse.screen", peers=("sklearn.screen",)),
     "background": Case(

@@ -110,7 +110,7 @@ def run(settings: Settings) -> None:
         known = {} if case.startswith("M2") else {"dispersion": 1.0}
         results, outscored = [], []
         for problem in problems(settings, case, settings.count(DATA_SETS)):
-            plain = models.fit(problem, calibrate=False, posterior=False, **known)
+            plain = models.fit(problem, posterior=False, **models.PLAIN, **known)
             guarded = models.fit(problem, **known)
             results.append(
                 [errors(problem, c) for c in (oracle(problem), plain.coef_, guarded.coef_)]

@@ -14,21 +14,13 @@ from ..problem import Problem
 from .common import Call, Result, features
 
 
-def _open(X: Any) -> Any:
-    if not isinstance(X, str):
-        return X
-    from bregsparse.io import read_plink
-
-    return read_plink(X)
-
-
 def default(problem: Problem, **options: Any) -> Call:
     """For genotypes the clock starts before the files are opened."""
     X, model = features(problem), models.estimator(problem, **options)
-    arguments = models.fit_arguments(problem)
+    arguments = problem.per_sample()
 
     def call() -> Result:
-        model.fit(_open(X), **arguments)
+        model.fit(models.opened(X), **arguments)
         return {"coef": model.coef_.T, "passes": model.n_passes_}
 
     return call
@@ -37,11 +29,12 @@ def default(problem: Problem, **options: Any) -> Call:
 mode = partial(default, posterior=False)
 two_threads = partial(default, n_jobs=2)
 background = partial(default, background=True)
+no_background = partial(default, background=False)
 
 
 def opened(problem: Problem, **options: Any) -> Call:
     """Genotypes whose files were opened off the clock."""
-    return default(replace(problem, X=_open(problem.X)), **options)
+    return default(replace(problem, X=models.opened(problem.X)), **options)
 
 
 opened_two_threads = partial(opened, n_jobs=2)
@@ -60,7 +53,7 @@ def one_pass(problem: Problem) -> Call:
     """The unit of time: NumPy's X.T @ r, or for genotypes our own pass over the file."""
     residual = np.random.default_rng(0).normal(size=len(problem.y))
     if isinstance(problem.X, str):
-        design = _open(problem.X).design()
+        design = models.opened(problem.X).design()
         return lambda: {"products": design.products(np.asfortranarray(residual[:, None]))}
     residual = residual.astype(problem.X.dtype)
     return lambda: {"products": problem.X.T @ residual}

@@ -44,7 +44,7 @@ read_problem <- function(folder) {
 call_glmnet <- function(solver, problem, ...) {
   family <- if (problem$family %in% c("gamma", "exponential")) Gamma("log") else problem$family
   solver(problem$X, problem$y, family = family, intercept = as.logical(problem$intercept),
-         type.multinomial = "grouped", ...)
+         offset = problem$offset, type.multinomial = "grouped", ...)
 }
 
 model_at <- function(fit, step) {
@@ -67,6 +67,19 @@ by_cv <- function(problem, ...) {
   model_at(fit$glmnet.fit, fit$index[1])
 }
 
+# Ridge is the same on the principal components of the standardised X, which are far fewer.
+ridge <- function(problem) {
+  centre <- colMeans(problem$X)
+  spread <- apply(problem$X, 2, sd)
+  spread[spread == 0] <- 1
+  standardised <- scale(problem$X, centre, spread)
+  axes <- svd(standardised, nu = 0)$v
+  problem$X <- standardised %*% axes
+  fit <- by_cv(problem, alpha = 0, standardize = FALSE, lambda.min.ratio = 1e-6)
+  coef <- axes %*% fit$coef / spread
+  list(coef = coef, intercept = fit$intercept - drop(centre %*% coef))
+}
+
 methods <- list(
   glmnet.path = function(problem) by_ebic(problem, nlambda = 30, dfmax = problem$max_size),
   glmnet.lasso_cv = by_cv,
@@ -75,7 +88,7 @@ methods <- list(
   glmnet.enet_cv5 = function(problem) {
     by_cv(problem, alpha = 0.5, nfolds = 5, nlambda = 30, lambda.min.ratio = 0.03)
   },
-  glmnet.ridge_cv = function(problem) by_cv(problem, alpha = 0, lambda.min.ratio = 1e-4),
+  glmnet.ridge_cv = ridge,
   glmnet.adaptive = function(problem) {
     first <- abs(by_cv(problem)$coef[, 1]) * apply(problem$X, 2, sd)
     if (all(first == 0)) return(list(coef = first, intercept = 0))

@@ -23,9 +23,10 @@ def serve(name: str) -> None:
         if action == "load":
             call = method(Problem.load(Path(folder)))
         else:
-            start = time.perf_counter()
+            start, cpu_start = time.perf_counter(), time.process_time()
             result = call()
-            save_arrays(Path(folder), result | {"seconds": time.perf_counter() - start})
+            seconds, cpu_seconds = time.perf_counter() - start, time.process_time() - cpu_start
+            save_arrays(Path(folder), result | {"seconds": seconds, "cpu_seconds": cpu_seconds})
         print("done", file=replies)
 
 
