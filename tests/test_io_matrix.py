@@ -55,6 +55,7 @@ SPELLINGS = {
     "cr": CLEAN.replace("\n", "\r"),
     "byte-order mark": "\ufeff" + CLEAN,
     "unicode text": CLEAN.replace(",", "\t").encode("utf-16"),
+    "commented header, trailing delimiter": "#" + CLEAN.replace("\n", ",\n"),
     "quotes": '"' + CLEAN.strip().replace(",", '","').replace("\n", '"\n"') + '"',
     "blank rows": "\n" + CLEAN.replace("\n", "\n\n,,,\n  \n"),
     "title": "Expression, batch 2\n\n" + CLEAN,
@@ -238,6 +239,15 @@ def test_annotation_anywhere_is_left_out(read, header, row, ids):
     assert_is_clean(read("\n".join([header, *rows]).replace("|", "\t"), sample_ids=ids))
 
 
+def test_totals_and_taxonomies_in_other_layouts(read):
+    bed = "#chr,start,end,gene_id,s1,s2\n1,1,2,a,1,2\n1,3,4,b,3,4\nTotal,4,6,,4,6\n"
+    assert list(read(bed).feature_names) == ["a", "b"]
+    with pytest.warns(ReadingNote, match="taxonomy"):
+        assert_array_equal(
+            read("#OTU ID,s1,s2,taxonomy\na,1,2,k; p\nb,3,4,k; q\n"), [[1, 3], [2, 4]]
+        )
+
+
 def test_the_ids_say_which_columns_must_be_numbers(read):
     text = "gene,s1,s2,s3,arm\na,1.5,4,7,1\nb,-2,.5,8,2\nc,3,6,9.25,Xq\n"
     with pytest.warns(ReadingNote, match="1 column of annotation: 'arm'"):
@@ -284,9 +294,11 @@ def test_a_workbook(tmp_path):
     with pd.ExcelWriter(tmp_path / "x.xlsx") as book:
         frame = pd.DataFrame(VALUES, pd.Index([1, 2, 30], name="sample"), FEATURES)
         frame.to_excel(book, sheet_name="data", startrow=2, startcol=1)
-        frame.to_excel(book, sheet_name="old")
+        frame.rename({1: "x7"}).to_excel(book, sheet_name="old")
     with pytest.warns(ReadingNote, match="sheet 'data', and not 'old'"):
         assert_is_clean(read_matrix(tmp_path / "x.xlsx"), ["1", "2", "30"])
+    with pytest.warns(ReadingNote, match="sheet 'old'"):
+        assert read_matrix(tmp_path / "x.xlsx", sample_ids=["x7"]).sample_names[0] == "x7"
 
 
 @pytest.mark.parametrize(

@@ -53,6 +53,7 @@ SPELLINGS = {
     "qiime": CLEAN.replace("sample", "#SampleID").replace("p\n", "p\n#q2:types,numeric,\n#a,,\n"),
     "oxford": "ID_1 ID_2 missing y group\n0 0 0 P D\n"
     "0 001 0 1.5 case\n0 1e5 0 NA control\n0 NA 0 -2 case\n",
+    "total row": CLEAN + "Total,-0.5,\n",
     "plink 2": CLEAN.replace("sample", "#IID").replace(",", "\t"),
 }
 
@@ -99,7 +100,7 @@ def column(read, *values, **options):
     "mark",
     [
         *("[Not Available]", "[Discrepancy]", "--", "'--", "-", "–", "?", "Unknown", "n.a."),
-        *("not reported", "#DIV/0!", "<NA>", "missing: not collected", "-999", "−999", "-99"),
+        *("not\xa0reported", "#DIV/0!", "<NA>", "missing: not collected", "-999", "−999", "-99"),
     ],
 )
 def test_marks_of_missing_values_are_named(read, mark):
@@ -166,6 +167,12 @@ def test_declared_types_make_numbers_categories(read):
 )
 def test_the_matrix_s_ids_show_the_layout(read, text):
     assert read(text, sample_ids=list("abz"))["2023"].to_dict() == {"a": 1.5, "b": 2, "c": 3}
+
+
+def test_further_header_rows_are_no_samples(read):
+    text = "uuid,bar,y\nuuid,bar,y\nCDE:,CDE:2,CDE:1\nu1,a,1.5\nu2,b,-999\nu3,c,2\n"
+    joined = join_samples(matrix_of("abc"), read(text, sample_ids=list("abc")), ["y"])
+    assert joined.traits["y"].to_dict() == {"a": 1.5, "c": 2}
 
 
 def test_measurements_are_not_taken_for_numbered_samples(read):

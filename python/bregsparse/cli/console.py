@@ -83,7 +83,12 @@ def collecting(category: type[Warning]) -> Iterator[list[str]]:
 
         warnings.simplefilter("always", category)
         warnings.showwarning = gather  # type: ignore[assignment]
-        yield texts
+        try:
+            yield texts
+        except ValueError as error:
+            if not texts:
+                raise
+            raise ValueError(f"{error} ({' | '.join(texts)})") from error  # they may explain it
 
 
 def say(request: Any, *lines: object) -> None:

@@ -6,6 +6,7 @@ import sys
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from io import TextIOWrapper
 from pathlib import Path
 from typing import TextIO
 
@@ -81,6 +82,8 @@ def publish(source: Path, target: Path) -> None:
 
 def write_table(table: pd.DataFrame, path: Path | None, overwrite: bool) -> None:
     if path is None:
+        if isinstance(sys.stdout, TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8")  # as in a file, whatever the locale
         write_tsv(table, sys.stdout)
         return
     with scratch(path.parent) as folder:

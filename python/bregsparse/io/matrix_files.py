@@ -128,7 +128,7 @@ def _read_grid(path: Path, layer: str | None, known: set[str]) -> Grid:
     # A .bed file is also text with a place in the genome on each row.
     if suffix == ".pgen" or (suffix == ".bed" and path.with_suffix(".bim").exists()):
         raise ValueError(f"{path}: PLINK genotypes are read with read_plink (--bfile or --pfile)")
-    with open_text(path) as handle:
+    with open_text(path, known) as handle:
         first_line, lines = peek(content_lines(handle))
         if geo.is_series_matrix(first_line):
             return geo.read_expression(lines, path)

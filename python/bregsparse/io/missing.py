@@ -16,9 +16,9 @@ _PHRASE = re.compile(
     r"|not (available|applicable|reported|known|evaluated|assessed|recorded|collected|provided"
     r"|specified|performed|done|determined|measured|tested|stated|allowed to collect)"
     r"|(missing|not applicable): .*|restricted access|prefer not to (answer|say)|do(n't| not) know"
-    r"|\?+|'?[-‐–—−]+|[−–]9{2,}|#(n/a|div/0!|value!|num!|ref!|null!|name\?)"
+    r"|\?+|'?[-‐–—−]+|[−–]9{2,}([.,]0+)?|#(n/a|div/0!|value!|num!|ref!|null!|name\?)"
 )
-_BRACKETED_WORDS = re.compile(r"\[[A-Za-z][A-Za-z /_-]+\]")
+_BRACKETED_WORDS = re.compile(r"\[[A-Za-z][A-Za-z\s/_-]+\]")
 _PLINK_CODE = -9
 _NINES = [10**digits - 1 for digits in range(2, 9)]
 # 999, 998, 997, 888, 777 and their like: questionnaires keep one for each reason.
@@ -92,7 +92,7 @@ def _key(word: object) -> str | float:
 def _is_phrase(word: str) -> bool:
     if word[0] + word[-1] in ("[]", "()", "<>"):
         word = word[1:-1]
-    return _PHRASE.fullmatch(word.lower().replace("_", " ")) is not None
+    return _PHRASE.fullmatch(" ".join(word.lower().replace("_", " ").split())) is not None
 
 
 def _stands_apart(code: float, count: int, others: np.ndarray) -> bool:

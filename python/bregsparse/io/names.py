@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 PEDIGREE_COLUMNS = ("FID", "IID", "SID", "PAT", "MAT")
+TOTALS = ("total", "sum", "grand total")  # what a spreadsheet calls its last row
 
 _SAMPLE_HEADING = re.compile(
     r"(sample|patient|subject|individual|participant|specimen|donor|animal|mouse|cell|barcode)"

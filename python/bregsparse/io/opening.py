@@ -6,9 +6,10 @@ import io
 import lzma
 import math
 import zlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from importlib import import_module
+from itertools import chain
 from pathlib import Path
 from typing import TextIO
 
@@ -16,17 +17,17 @@ from .formats import COMPRESSIONS, format_suffix, refuse_unread_format
 from .names import preview
 from .notes import note
 
-_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 # The encoding is that of a file's first bytes, so that a large file is never held whole.
 _BYTES_EXAMINED = 1 << 24
 
 
 @contextmanager
-def open_text(path: Path) -> Iterator[TextIO]:
-    """Errors in reading it name the file."""
-    if format_suffix(path) in _WORKBOOKS:
-        yield _sheet_as_text(path)
+def open_text(path: Path, known: Collection[str] = ()) -> Iterator[TextIO]:
+    """Errors in reading it name the file. The `known` sample ids choose a workbook's sheet."""
+    if format_suffix(path) in WORKBOOKS:
+        yield _sheet_as_text(path, set(known))
         return
     refuse_unread_format(path)
     opener = import_module(COMPRESSIONS.get(path.suffix.lower(), "io")).open
@@ -57,27 +58,35 @@ def _encoding(head: bytes, path: Path) -> str:
     return "utf_8_sig" if match.encoding == "utf_8" else match.encoding
 
 
-def _sheet_as_text(path: Path) -> TextIO:
-    """The first visible sheet, with tabs between its cells."""
+def _sheet_as_text(path: Path, known: set[str]) -> TextIO:
+    """The first of the sheets with the most known ids, as tab-separated text."""
+    sheets = _visible_sheets(path)
+    chosen = max(sheets, key=lambda name: len(known.intersection(chain(*sheets[name]))), default="")
+    if others := [name for name in sheets if name != chosen]:
+        note(path, f"read the sheet {chosen!r}, and not {preview(others)}")
+    text = io.StringIO()
+    writer = csv.writer(text, delimiter="\t", lineterminator="\n")
+    writer.writerows(sheets.get(chosen, []))
+    text.seek(0)
+    return text
+
+
+def _visible_sheets(path: Path) -> dict[str, list[list[str]]]:
     import python_calamine as calamine
 
     try:
-        with (
-            path.open("rb") as handle,
-            calamine.load_workbook(handle) as book,
-        ):
-            visible = calamine.SheetVisibleEnum.Visible
-            names = [sheet.name for sheet in book.sheets_metadata if sheet.visible == visible]
-            rows = book.get_sheet_by_name(names[0], load_merged_cells=False).to_python()
-    except (calamine.CalamineError, IndexError) as error:
+        with path.open("rb") as handle, calamine.load_workbook(handle) as book:
+            sheets = {
+                sheet.name: book.get_sheet_by_name(sheet.name, load_merged_cells=False).to_python()
+                for sheet in book.sheets_metadata
+                if sheet.visible == calamine.SheetVisibleEnum.Visible
+                and sheet.typ == calamine.SheetTypeEnum.WorkSheet
+            }
+    except calamine.CalamineError as error:
         raise ValueError(f"{path}: it cannot be read as a workbook ({error})") from None
-    if len(names) > 1:
-        note(path, f"read the sheet {names[0]!r}, and not {preview(names[1:])}")
-    text = io.StringIO()
-    writer = csv.writer(text, delimiter="\t", lineterminator="\n")
-    writer.writerows(map(_cell_text, row) for row in rows)
-    text.seek(0)
-    return text
+    return {
+        name: [list(map(_cell_text, row)) for row in rows] for name, rows in sheets.items() if rows
+    }
 
 
 def _cell_text(cell: object) -> str:

@@ -71,4 +71,5 @@ def _pgenlib(path: Path) -> Iterator[Any]:
         yield pgenlib
     except (RuntimeError, UnicodeDecodeError) as error:
         cause = error.args[0].decode() if isinstance(error.args[0], bytes) else str(error)
-        raise ValueError(f"{path}: pgenlib cannot read it: {' '.join(cause.split())}") from None
+        cause = " ".join(cause.split()) or "it gives no cause; look for blank or malformed lines"
+        raise ValueError(f"{path}: pgenlib cannot read it: {cause}") from None

@@ -8,6 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from .names import (
+    TOTALS,
     check_sample_ids,
     heading_kind,
     is_annotation,
@@ -40,6 +41,8 @@ def read_fields(text: Delimited, path: Path, known: set[str]) -> Fields:
     elif _is_data(header, rows, known):
         rows.insert(0, header)
         header = _made_up_header(rows, known)
+    if rows and rows[-1][0].lower() in TOTALS and rows[-1][0] not in known:
+        note(path, f"left out the row {rows.pop()[0]!r}")
     if not rows:
         raise ValueError(f"{path}: it has a header but no samples")
     header = [name.upper() if name.upper() in ("FID", "IID") else name for name in header]
@@ -113,6 +116,8 @@ def _is_data(first: list[str], rows: Rows, known: set[str]) -> bool:
     if is_number(first[-1]):
         # With ids to go by, the line is no sample of ours, so nothing is lost if it is a header.
         return not (known and _could_head(first[-1], [row[-1] for row in rows]))
+    if any(row[:2] == first[:2] for row in rows):
+        return False  # TCGA's clinical files have the header twice
     return bool(first[-1]) and (first[-1] in MISSING or any(row[-1] == first[-1] for row in rows))
 
 

@@ -11,11 +11,13 @@ import pandas as pd
 from . import binary, genepattern, geo, table_text
 from .missing import MissingValues
 from .names import PEDIGREE_COLUMNS, check_sample_ids
-from .opening import open_text
+from .notes import ReadingNote
+from .opening import WORKBOOKS, open_text
 from .plink_text import SEX_CODES, read_samples
 from .text import PathLike, content_lines, find_table, is_number, peek
 
 _SAMPLE_FILES = (".fam", ".psam")
+_MATRIX_FILES = (".parquet", ".pq", ".npy")
 
 
 def read_table(
@@ -67,13 +69,23 @@ def read_table(
 
 def possible_sample_ids(path: Path, id_column: str | None) -> Collection[str]:
     """Whatever could be the ids in a table, to look for in a matrix."""
-    if path.suffix.lower() not in (".h5ad", *_SAMPLE_FILES):
-        with open_text(path) as handle:
+    suffix = path.suffix.lower()
+    if suffix in (".h5ad", *_SAMPLE_FILES, *_MATRIX_FILES):
+        return _read_fields(path, None, id_column)[0].index
+    try:
+        with (
+            warnings.catch_warnings(action="ignore", category=ReadingNote),
+            open_text(path) as handle,
+        ):
             first_line, lines = peek(content_lines(handle))
-            if not geo.is_series_matrix(first_line):
-                fields = table_text.read_fields(find_table(lines, path), path, set())
-                return table_text.possible_ids(fields.frame, path, id_column)
-    return _read_fields(path, None, id_column)[0].index
+            if geo.is_series_matrix(first_line):
+                return geo.read_characteristics(lines, path).index
+            fields = table_text.read_fields(find_table(lines, path), path, set())
+            return table_text.possible_ids(fields.frame, path, id_column)
+    except ValueError:
+        if suffix in WORKBOOKS:
+            return ()  # the matrix's ids may yet choose another sheet
+        raise
 
 
 def _read_fields(
@@ -90,9 +102,9 @@ def _read_fields(
         if "SEX" in table:
             table["SEX"] = [SEX_CODES.get(code.lower(), "NA") for code in table["SEX"]]
         return table, ".", []
-    if suffix in (".parquet", ".pq", ".npy"):
+    if suffix in _MATRIX_FILES:
         raise ValueError(f"{path}: {suffix} files are read only as matrices; save the table as CSV")
-    with open_text(path) as handle:
+    with open_text(path, ids or ()) as handle:
         first_line, lines = peek(content_lines(handle))
         if suffix == ".cls":
             return genepattern.read_cls(lines, path, ids), ".", []

@@ -130,7 +130,8 @@ def _find_delimiter(texts: list[str], comment: str) -> tuple[str, int]:
         return max(((lines, width) for width, lines in widths.items() if width > 1), default=(0, 1))
 
     votes = {delimiter: vote(delimiter) for delimiter in "\t;,"}
-    best = max(votes, key=lambda delimiter: votes[delimiter][0])
+    # A commented header settles a tie, as between commas and the semicolons of a taxonomy.
+    best = max(votes, key=lambda d: (votes[d][0], _count_fields(comment, d) == votes[d][1] > 1))
     # Spaces also occur within fields, so they come last; but PLINK's files mix them with tabs.
     header = next(filter(_PLINK_HEADER.match, [texts[0], comment]), None)
     is_mixed = header and vote(WHITESPACE) == (len(texts), _count_fields(header, WHITESPACE))
@@ -147,7 +148,8 @@ def _commented_header(
     directives = [line for line in comments if line[1].lower().startswith(QIIME_TYPES)]
     for line in reversed(comments):
         fields = split(re.sub(r'^ *("?)[# ]+', r"\1", line[1]), delimiter)
-        if line in directives or len(fields) != width or not fields[-1]:
+        is_padded = not fields[-1] and (following[-1] or not all(fields[1:-1]) or width == 2)
+        if line in directives or len(fields) != width or is_padded:
             continue
         is_headed = heading_kind(fields[0]) or is_locus(fields[0])
         is_data = not heading_kind(following[0]) and not is_locus(following[0])

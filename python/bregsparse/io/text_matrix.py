@@ -8,6 +8,7 @@ import numpy as np
 
 from .names import (
     PEDIGREE_COLUMNS,
+    TOTALS,
     heading_kind,
     is_annotation,
     name_column,
@@ -25,7 +26,7 @@ _NAME_HEADING = re.compile(
     r"description|(gene[_. ]?)?(name|symbol)|(entrez[_. ]?)?gene[_. ]?id", re.IGNORECASE
 )
 # MaxQuant has a column for each sample and quantity. The first of these that it has is read.
-_QUANTITIES = ("LFQ intensity ", "Reporter intensity corrected ", "Intensity ")
+_QUANTITIES = ("lfq intensity ", "reporter intensity corrected ", "intensity ")
 
 
 def read_grid(table: Delimited, path: Path, known: set[str]) -> Grid:
@@ -45,12 +46,12 @@ def read_grid(table: Delimited, path: Path, known: set[str]) -> Grid:
         values, labels, columns, _ = read_numbers(table, path, n_labels)
         names = plink_sample_names(labels[1], labels[0])
         return Grid(values, names, columns, samples_in="rows", holds_calls=bool(pedigree))
-    if header[0] == "Protein IDs":
+    if header[0].lower() == "protein ids":
         for quantity in _QUANTITIES:
-            if any(name.startswith(quantity) for name in header):
-                return _read_protein_groups(table, path, quantity, known)
+            if wanted := [name for name in header if name.lower().startswith(quantity)]:
+                return _without_totals(_read_intensities(table, path, wanted, len(quantity), known))
     if name_column(header):
-        return _read_located_rows(table, path, known)
+        return _without_totals(_read_located_rows(table, path, known))
 
     # R and pandas put row numbers before the names.
     names_at = 1 if not header[0] and heading_kind(header[1]) else 0
@@ -89,6 +90,8 @@ def read_named_rows(
     others = (at for at in range(names_at + 1, n_labels) if heading_kind(table.header[at]))
     ids = next((labels[at] for at in others), None)
     corner = table.header[names_at]
+    if not labels[names_at][-1] and labels[0][-1].lower() in TOTALS:
+        labels[names_at][-1] = labels[0][-1]
     return Grid(values, labels[names_at], columns, corner, row_ids=ids, text_columns=text)
 
 
@@ -107,20 +110,21 @@ def _read_located_rows(table: Delimited, path: Path, known: set[str]) -> Grid:
     return grid
 
 
-def _read_protein_groups(table: Delimited, path: Path, quantity: str, known: set[str]) -> Grid:
-    wanted = [name for name in table.header if name.startswith(quantity)]
+def _read_intensities(
+    table: Delimited, path: Path, wanted: list[str], n_prefixed: int, known: set[str]
+) -> Grid:
+    """MaxQuant's columns of one quantity, whose name comes before each sample's."""
     values, labels, columns, _ = read_numbers(table, path, 1, wanted)
     values = values[:, [columns.index(name) for name in wanted]]
-    if known.isdisjoint(wanted):
-        wanted = [name.removeprefix(quantity) for name in wanted]
-    note(path, f"read the {len(wanted)} columns of {quantity.strip()!r}")
-    return Grid(values, labels[0], wanted, samples_in="columns")
+    note(path, f"read the {len(wanted)} columns of {wanted[0][: n_prefixed - 1]!r}")
+    names = [name[n_prefixed:] for name in wanted] if known.isdisjoint(wanted) else wanted
+    return Grid(values, labels[0], names, samples_in="columns")
 
 
 def _without_totals(grid: Grid) -> Grid:
     """Leave out a spreadsheet's last row or column, if it is called a total and is one."""
     for names, axis in (grid.row_names, 0), (grid.column_names, 1):
-        if names and len(names) > 2 and names[-1].lower() in ("total", "sum", "grand total"):
+        if names and len(names) > 2 and names[-1].lower() in TOTALS:
             parts, total = np.split(grid.values, [-1], axis=axis)
             if np.allclose(np.nansum(parts, axis=axis, keepdims=True), total, rtol=1e-3):
                 grid.values = np.ascontiguousarray(parts)
