@@ -87,6 +87,7 @@ class Fit:
     seconds: float
     coef: np.ndarray | None = None  # (p, m)
     intercept: np.ndarray | float = 0.0
+    cpu_seconds: float = np.nan
     extra_bytes: float = np.nan
     peak_bytes: float = np.nan
     details: dict[str, np.ndarray] = field(default_factory=dict)
@@ -108,6 +109,7 @@ class Fit:
     def from_arrays(cls, arrays: dict[str, np.ndarray]) -> Fit:
         details = dict(arrays)
         fit = cls(details.pop("seconds").item(), details=details)
+        fit.cpu_seconds = float(details.pop("cpu_seconds", np.nan))
         if "coef" in details:
             coef = details.pop("coef")
             fit.coef = coef.reshape(len(coef), -1)

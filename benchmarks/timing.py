@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -119,12 +118,14 @@ def _in_turns(methods: Sequence[str], first: Problem, folders: list[Path]) -> di
 
 def _best_fit(worker: Worker, folder: Path) -> Fit:
     worker.load(folder)
-    fit = worker.run(watch_memory=True)
-    return replace(fit, seconds=best_time(partial(_seconds_of_run, worker), fit.seconds))
+    fits = [worker.run(watch_memory=True)]
 
+    def run_again() -> float:
+        fits.append(worker.run())
+        return fits[-1].seconds
 
-def _seconds_of_run(worker: Worker) -> float:
-    return worker.run().seconds
+    seconds = best_time(run_again, fits[0].seconds)
+    return replace(fits[0], seconds=seconds, cpu_seconds=min(fit.cpu_seconds for fit in fits))
 
 
 def _warm_up(worker: Worker, problem: Problem) -> None:
@@ -147,7 +148,7 @@ def _averaged(fits: list[Fit], problems: Sequence[Problem]) -> Timing:
     ]
     return Timing(
         seconds=mean(fit.seconds for fit in fits),
-        cpu_seconds=mean(float(fit.details.get("cpu_seconds", np.nan)) for fit in fits),
+        cpu_seconds=mean(fit.cpu_seconds for fit in fits),
         extra_bytes=max(fit.extra_bytes for fit in fits),
         peak_bytes=max(fit.peak_bytes for fit in fits),
         false=mean(false for false, _ in wrong),

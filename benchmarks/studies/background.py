@@ -59,11 +59,12 @@ def _cost(settings: Settings, name: str) -> Row:
     case = speed.CASES[name]
     problems = [case.generate(rng) for rng in settings.rngs(name, settings.count(case.data_sets))]
     timings = measure([DEFAULT, NO_BACKGROUND], problems)
+    default, plain = timings[DEFAULT].cpu_seconds, timings[NO_BACKGROUND].cpu_seconds
     return {
         "case": name,
-        "default, ms": 1000 * timings[DEFAULT].seconds,
-        "background=False, ms": 1000 * timings[NO_BACKGROUND].seconds,
-        "ratio": at_most(timings.speedup(NO_BACKGROUND, DEFAULT), 1.15),
+        "default, CPU ms": 1000 * default,
+        "background=False, CPU ms": 1000 * plain,
+        "ratio": at_most(default / plain, 1.15),
     }
 
 
