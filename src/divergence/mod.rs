@@ -1,6 +1,8 @@
 //! Losses. A divergence sees y and the linear predictor η, and never X.
 
 mod bernoulli;
+mod conditional;
+mod coupled;
 mod cox;
 mod gaussian;
 mod linex;
@@ -9,10 +11,13 @@ mod multinomial;
 mod negative_binomial;
 mod poisson;
 mod separable;
+#[cfg(test)]
+mod tests;
 mod tweedie;
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
+pub use conditional::ConditionalLogistic;
 pub use cox::Cox;
 pub use link::Link;
 pub use multinomial::Multinomial;
@@ -44,7 +49,10 @@ pub struct Response {
     pub weights: Vec<f64>,
     /// A column for each linear predictor.
     pub offset: Columns,
+    // What the divergences derive from y and the weights, once.
     tally: OnceLock<Vec<(f64, f64)>>,
+    risk_sets: OnceLock<Arc<cox::RiskSets>>,
+    strata: OnceLock<Option<Arc<[conditional::Stratum]>>>,
 }
 
 impl Response {
@@ -54,7 +62,19 @@ impl Response {
             weights,
             offset,
             tally: OnceLock::new(),
+            risk_sets: OnceLock::new(),
+            strata: OnceLock::new(),
         }
+    }
+
+    fn risk_sets(&self) -> &Arc<cox::RiskSets> {
+        (self.risk_sets).get_or_init(|| Arc::new(cox::RiskSets::new(self)))
+    }
+
+    fn strata(&self) -> Option<Arc<[conditional::Stratum]>> {
+        self.strata
+            .get_or_init(|| conditional::strata(self))
+            .clone()
     }
 
     /// The distinct values of y's first column, each with its total weight.
@@ -91,7 +111,8 @@ pub struct Expansion {
     pub loss: f64,
     /// −∂loss/∂η, a column for each linear predictor.
     pub residual: Columns,
-    /// The expected curvature in η, or a one-number summary of it for each sample.
+    /// The expected curvature in η, or its diagonal where samples are coupled, or a one-number
+    /// summary for each sample where outputs are.
     pub weights: Vec<f64>,
     pub coupling: Coupling,
     /// A parameter that the divergence has profiled out, if it has one.

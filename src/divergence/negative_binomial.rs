@@ -169,8 +169,8 @@ impl Divergence for ProfiledNegativeBinomial {
             true => map_rows([&mean], move |[mean]| 1.0 / (mean + shape * mean * mean)),
             false => curvature,
         };
-        let expansion = |(residual, weights)| Expansion {
-            loss,
+        let expansion = |(residual, weights): (Vec<f64>, _)| Expansion {
+            loss: loss + self.link.loss_beyond_limits(&eta[0], &residual),
             residual: vec![residual],
             weights,
             coupling: Coupling::None,

@@ -9,6 +9,16 @@ pub trait Generator: Send + Sync {
     /// The terms of each sample. A mean outside ψ's domain gives one that is not finite.
     fn terms(&self, y: &[f64], mean: &[f64]) -> Result<Terms>;
 
+    /// The expansion straight from η, under links where going through the mean loses precision.
+    fn expand_directly(
+        &self,
+        _link: Link,
+        _response: &Response,
+        _eta: &[f64],
+    ) -> Option<Expansion> {
+        None
+    }
+
     fn is_quadratic(&self) -> bool {
         false
     }
@@ -66,6 +76,11 @@ pub(super) fn chain(
 
 impl Divergence for Separable {
     fn expand(&self, response: &Response, eta: &Columns, _shape: f64) -> Result<Option<Expansion>> {
+        if let [eta] = &eta[..]
+            && let Some(expansion) = self.generator.expand_directly(self.link, response, eta)
+        {
+            return Ok(expansion.loss.is_finite().then_some(expansion));
+        }
         let mut expansion = Expansion {
             loss: 0.0,
             residual: Vec::new(),
@@ -82,6 +97,7 @@ impl Divergence for Separable {
                 return Ok(None);
             };
             expansion.loss += dot(&terms.divergence, &response.weights);
+            expansion.loss += self.link.loss_beyond_limits(eta, &residual);
             expansion.residual.push(residual);
             expansion.weights = weights;
         }

@@ -59,6 +59,7 @@ impl Loss {
         let link = Link::from_name(&self.link)?;
         Ok(match self.name.as_str() {
             "cox" => Arc::new(Cox),
+            "conditional_logistic" => Arc::new(crate::divergence::ConditionalLogistic),
             "multinomial" => Arc::new(Multinomial),
             "profiled_negative_binomial" => Arc::new(ProfiledNegativeBinomial { link }),
             _ => Arc::new(Separable {

@@ -1,0 +1,57 @@
+//! The curvature of a loss that compares samples with each other.
+
+use super::{Coupling, Expansion, SampleCoupling};
+use crate::kernels::{add_scaled, map_rows, weighted_squares};
+
+/// Along a column that is constant within strata, the curvature is zero but for rounding. This
+/// much for each sample keeps it positive.
+const LEAST_CURVATURE: f64 = 1e-12;
+
+/// The curvature is `diagonal` less `shared`.
+pub(super) struct Curvature<C> {
+    pub diagonal: Vec<f64>,
+    pub shared: C,
+    /// The curvature's true diagonal, summed over a row's repeats. In small strata it is far from
+    /// `diagonal`, and it is what an unrelated column meets on average.
+    pub variances: Vec<f64>,
+}
+
+impl<C: SampleCoupling + 'static> Curvature<C> {
+    pub fn into_expansion(self, loss: f64, residual: Vec<f64>, frequencies: &[f64]) -> Expansion {
+        let columns = [&self.variances[..], &self.diagonal, frequencies];
+        let coupling = OffDiagonal {
+            correction: map_rows(columns, |[variance, diagonal, _]| {
+                variance.max(0.0) - diagonal
+            }),
+            shared: self.shared,
+        };
+        Expansion {
+            loss,
+            residual: vec![residual],
+            weights: map_rows(columns, |[variance, _, w]| {
+                variance.max(0.0) + LEAST_CURVATURE * w
+            }),
+            coupling: Coupling::Samples(Box::new(coupling)),
+            shape: 0.0,
+        }
+    }
+}
+
+/// `shared` plus a diagonal.
+struct OffDiagonal<C> {
+    shared: C,
+    correction: Vec<f64>,
+}
+
+impl<C: SampleCoupling> SampleCoupling for OffDiagonal<C> {
+    fn multiply(&self, x: &[f64]) -> Vec<f64> {
+        let columns = [&self.shared.multiply(x)[..], &self.correction, x];
+        map_rows(columns, |[shared, correction, x]| shared + correction * x)
+    }
+
+    fn squares(&self, columns: &[&[f64]]) -> Vec<f64> {
+        let mut squares = weighted_squares(columns, &self.correction);
+        add_scaled(&mut squares, 1.0, &self.shared.squares(columns));
+        squares
+    }
+}
