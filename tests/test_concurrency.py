@@ -14,6 +14,7 @@ from cases import KINDS, bits, estimator, problem
 from scipy import sparse
 
 from bregsparse._fit import search
+from bregsparse._input.settings import thread_count
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs fork and signals")
 
@@ -59,6 +60,7 @@ def test_joblib_workers_with_a_shared_memory_map():
 
 
 ENDLESS_FITS = """
+import joblib
 import numpy as np
 from bregsparse import BregmanRegressor
 
@@ -91,3 +93,13 @@ def test_ctrl_c_stops_a_fit_and_leaves_the_estimator_usable():
                 assert reader.submit(child.stdout.readline).result(10) == "interrupted [2]\n"
         finally:
             child.kill()
+
+
+@pytest.mark.parametrize("backend", ["loky", "threading"])
+def test_a_joblib_worker_takes_its_share_of_the_cores(backend, monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    cores = thread_count(-1)
+    assert thread_count(None) == cores
+    with joblib.Parallel(2, backend=backend) as parallel:
+        default, given = parallel(joblib.delayed(thread_count)(n_jobs) for n_jobs in (None, 3))
+    assert default <= max(cores // 2, 1) and given == 3

@@ -4,6 +4,8 @@ import pytest
 import statsmodels.api as sm
 from cases import TRUE, assert_same_model, problem
 from numpy.testing import assert_allclose, assert_array_equal
+from sksurv.metrics import as_integrated_brier_score_scorer, integrated_brier_score
+from sksurv.util import Surv
 
 from bregsparse import BregmanCox
 
@@ -85,3 +87,25 @@ def test_a_column_named_censored_is_not_taken_for_events():
     X, y = problem("cox")
     with pytest.raises(ValueError, match="'censored' may mark the censored samples"):
         BregmanCox().fit(X, pd.DataFrame({"time": y[:, 0], "censored": y[:, 1] == 0}))
+
+
+def test_scikit_survivals_brier_scorer_takes_the_curves():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(120, 10))
+    y = Surv.from_arrays(rng.random(120) < 0.8, rng.exponential(np.exp(-X[:, 0])))
+    times = np.linspace(y["time"].min(), np.median(y["time"]), 7)
+    scorer = as_integrated_brier_score_scorer(BregmanCox(), times).fit(X, y)
+    at_times = scorer.estimator_.predict_survival_function(X, times)
+    assert_allclose(-scorer.score(X, y), integrated_brier_score(y, y, at_times, times))
+    curves = scorer.estimator_.predict_survival_function(X)
+    assert curves[0](0) == 1 and isinstance(curves.mean(), float)
+    assert type(1 - curves) is type(curves[:, :3]) is np.ndarray
+
+
+def test_default_curves_too_large_to_hold_are_refused():
+    rng = np.random.default_rng(0)
+    y = np.c_[rng.exponential(size=3000), np.ones(3000)]
+    model, new = BregmanCox().fit(rng.normal(size=(3000, 1)), y), np.zeros((100_000, 1))
+    with pytest.raises(ValueError, match=r"2\.4 GB.*pass the times"):
+        model.predict_survival_function(new)
+    assert model.predict_survival_function(new, [1]).shape == (100_000, 1)

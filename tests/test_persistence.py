@@ -1,6 +1,7 @@
 import io
 import json
 import pickle
+import re
 import zipfile
 from pathlib import Path
 
@@ -50,6 +51,12 @@ def specimens(folder):
             BregmanRegressor(families.NegativeBinomial(4.0), lam=[0.5, 1.0], posterior=False),
             *(X, (3 * amounts).round(), {"offset": X[:, 3] / 9}),
         ),
+        "outliers": (
+            BregmanRegressor(),
+            frame.rename(index="s{}".format),
+            np.where(np.arange(80) == 7, -999, y),
+            {"covariates": (2000.0 + np.arange(80)[:, None] % 9) ** [1, 2, 3]},
+        ),
         "responses": (BregmanRegressor(), X, pd.DataFrame({"u": y, "v": amounts}), {}),
     }
 
@@ -92,7 +99,8 @@ def leaves(tree, prefix=""):
 @pytest.fixture(scope="module")
 def fitted(tmp_path_factory):
     cases = specimens(tmp_path_factory.mktemp("data")).items()
-    return {name: (model.fit(X, y, **more), X, more) for name, (model, X, y, more) in cases}
+    with pytest.warns(UserWarning, match="set aside"):
+        return {name: (model.fit(X, y, **more), X, more) for name, (model, X, y, more) in cases}
 
 
 def test_a_loaded_model_is_the_saved_one(fitted, tmp_path):
@@ -119,6 +127,18 @@ def test_this_version_has_fixtures(fitted):
     assert {path.stem for path in folder.glob("*.npz")} == set(fitted)
 
 
+def test_the_fixtures_fill_every_key_and_the_manual_names_it():
+    """A failure means that the record changed: see "Changing the format" in docs/model-file.md."""
+    is_filled = {}
+    for path in (FIXTURES / f"v{VERSION}").glob("*.npz"):
+        for name, part, key in leaves(json.loads(entries(path)["header.json"])["model"]):
+            is_filled[name] = is_filled.get(name) or part[key] is not None
+    for name in is_filled:
+        assert any(f"{other}/".startswith(f"{name}/") and is_filled[other] for other in is_filled)
+    manual = (FIXTURES.parents[1] / "docs" / "model-file.md").read_text(encoding="utf-8")
+    assert set("/".join(is_filled).split("/")) <= set(re.findall(r"\w+", manual))
+
+
 @pytest.mark.parametrize("version", range(1, VERSION + 1))
 def test_files_of_every_version_still_predict_the_same(fitted, version):
     paths = sorted((FIXTURES / f"v{version}").glob("*.npz"))
@@ -131,41 +151,6 @@ def test_files_of_every_version_still_predict_the_same(fitted, version):
             tolerance = 1e-3 if name == "interval" else 1e-9
             assert_allclose(found[name], expected, tolerance, tolerance, err_msg=f"{path} {name}")
     assert load(FIXTURES / f"v{version}" / "background.npz").background_share_ > 0.1
-
-
-SUPPORTS = "n_fixed features centres scales starts members coef evidence score dispersion shape"
-VERSION_1 = {
-    "": "link has_offset n_samples is_multioutput classes output_names",
-    "baseline/": "times log_hazards",
-    "schema/": "n_features labels",
-    "schema/variants/": "chromosome position counted_allele other_allele imputed means",
-    "fixed/": "has_intercept unpenalized kept centres scales",
-    "fixed/coding/": "names is_named levels",
-    "solution/": "lambdas chosen outputs converged is_separated loss null_loss n_candidates bar "
-    "n_passes is_nearly_separated max_size",
-    "solution/modes/": SUPPORTS,
-    "solution/by_size/": SUPPORTS,
-    "solution/posterior/supports/": SUPPORTS,
-    "solution/posterior/": "weights covariances draw_weights roots features probabilities "
-    "correlations joint log_mass n_samples is_lopsided",
-    "solution/background/": "coef intercept share spread",
-}
-
-
-def test_the_names_in_a_file_are_those_of_its_version(fitted, tmp_path):
-    """A failure means that a field changed: see "Changing the format" in docs/model-file.md."""
-    names = set()
-    for model, _, _ in fitted.values():
-        model.save(tmp_path / "m")
-        contents = entries(tmp_path / "m")
-        header = json.loads(contents.pop("header.json"))
-        own = {name for name, part, key in leaves(header["model"]) if part[key] is not None}
-        assert {entry.removeprefix("model/").split(".")[0] for entry in contents} - own <= {
-            "parameters/class_weight/keys"
-        }
-        names |= own
-    assert header["version"] == 1
-    assert names == {part + name for part, own in VERSION_1.items() for name in own.split()}
 
 
 @pytest.mark.parametrize(
@@ -349,10 +334,12 @@ def altered(contents, rng):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("name", ["background", "classes", "counts", "cox", "responses"])
-def test_an_altered_model_is_refused_or_usable(fitted, name, tmp_path):
-    contents, rng = entries(FIXTURES / "v1" / f"{name}.npz"), np.random.default_rng(0)
-    _, X, others = fitted[name]
+@pytest.mark.parametrize(
+    "path", sorted(FIXTURES.glob("v*/*.npz")), ids=lambda path: f"{path.parent.name}-{path.stem}"
+)
+def test_an_altered_model_is_refused_or_usable(fitted, path, tmp_path):
+    contents, rng = entries(path), np.random.default_rng(0)
+    _, X, others = fitted[path.stem]
     refused = 0
     for _ in range(80):
         write_entries(tmp_path / "m", altered(contents, rng))

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LinearRegression
-from sklearn.model_selection import GridSearchCV, KFold, cross_validate
+from sklearn.model_selection import GridSearchCV, KFold, cross_val_score, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -142,3 +142,24 @@ def test_family_objects_clone_and_pickle(family):
 def test_a_bad_parameter_is_named(name, value):
     with pytest.raises(ValueError, match=name):
         BregmanRegressor(**{name: value}).fit(*problem("gaussian"))
+
+
+def test_a_bare_array_after_named_columns_warns():
+    X = np.random.default_rng(0).normal(size=(40, 3))
+    model = BregmanRegressor().fit(pd.DataFrame(X).add_prefix("g"), X[:, 0] + X[:, 1] ** 2)
+    for method in model.predict, model.transform:
+        with pytest.warns(UserWarning, match="does not have valid feature names") as caught:
+            method(X)
+    assert len(caught) == 1
+
+
+def test_other_samples_ids_are_refused_but_row_numbers_are_not():
+    values = np.random.default_rng(0).normal(size=(40, 3))
+    X = pd.DataFrame(values, [f"s{i}" for i in range(40)])
+    y = pd.Series(values[:, 0] + values[:, 1] ** 2)
+    for ids in [f"t{i}" for i in range(40)], [*X.index[:-1], "other"]:
+        with pytest.raises(ValueError, match="index of y holds other samples than X"):
+            BregmanRegressor().fit(X, y.set_axis(ids))
+    with pytest.raises(ValueError, match="'200' for '100'"):
+        BregmanRegressor().fit(X.set_axis(range(100, 140)), y.set_axis(range(200, 240)))
+    assert len(cross_val_score(BregmanRegressor(), X, y, cv=2, error_score="raise")) == 2

@@ -5,6 +5,7 @@ import pickle
 import weakref
 
 import numpy as np
+import pandas as pd
 import pytest
 import statsmodels.api as sm
 from cases import KINDS, TRUE, estimator, fit, means, problem, response, signal
@@ -197,3 +198,25 @@ def test_a_model_is_small_and_lets_go_of_x(kind):
     gc.collect()
     assert reference() is None
     assert len(pickle.dumps(model)) < size / 30
+
+
+def test_extreme_levels_give_their_own_intervals():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(100, 1)), rng.normal(size=100)
+    model = BregmanRegressor(unpenalized=[0]).fit(X, y)
+    exact = sm.OLS(y, sm.add_constant(X)).fit().get_prediction()
+    for level in 0.999, 0.9999, 0.99999:
+        widths = np.diff(model.predict_interval(X[:3], level))
+        assert_allclose(widths, np.diff(exact.conf_int(alpha=1 - level)[:3]), rtol=0.05)
+    with pytest.raises(ValueError, match=r"at most 0\.99999"):
+        model.predict_interval(X, 0.999999)
+
+
+def test_draws_of_chosen_features_and_the_limit_on_all():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(60, 3000))).add_prefix("g")
+    model = BregmanRegressor(unpenalized="g9").fit(X, 2 * X["g5"] + rng.normal(size=60))
+    draws = model.sample_posterior(50, features=["g9", 0, "g5"])
+    assert_allclose(draws, model.sample_posterior(50)[:, [9, 0, 5]])
+    with pytest.raises(ValueError, match=r"24\.0 GB.*features="):
+        model.sample_posterior(10**6)

@@ -80,3 +80,9 @@ def probability(value: Any, name: str) -> float:
     if not isinstance(value, Real) or not 0 < float(value) < 1:
         raise ValueError(f"{name} must lie strictly between 0 and 1, not {value!r}")
     return float(value)
+
+
+def require_small_result(shape: tuple[int, ...], what: str, remedy: str) -> None:
+    """Refuses a float64 result that a default would make too large for a usual machine."""
+    if (size := 8 * math.prod(shape)) > 2e9:
+        raise ValueError(f"{what} would take {size / 1e9:.1f} GB, and the limit is 2; {remedy}")

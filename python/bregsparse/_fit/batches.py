@@ -11,6 +11,7 @@ from .._input.parameters import Parameters
 from .._input.samples import frequency_weights
 from .._model.model import Model
 from .fitting import fit_problems
+from .outliers import trimmed_problem
 from .problem import Problem
 
 # The working sets and column moments of one batch of traits should fit in this many bytes.
@@ -46,11 +47,14 @@ def fit_each(
     n, p = features.shape
     weights = frequency_weights(sample_weight, n)
 
-    def problem_of(own: Parameters, y: Any) -> Problem:
+    def problem_of(index: int) -> Problem:
+        y = traits[index]
+        name = getattr(y, "name", None)
+        trait = f"trait {index if name is None else name!r}"
         require_rows(y, n, "Y")
         y, own_weights = _without_missing(y, weights)
         given = sample_weight if own_weights is None else own_weights
-        return Problem.of(own, features, y, given, **data)
+        return trimmed_problem(parameters[index], features, y, given, trait=trait, **data)
 
     features.require_same_order(
         Y=traits[0] if traits else None, sample_weight=sample_weight, **data
@@ -62,7 +66,7 @@ def fit_each(
         problems: dict[int, Problem] = {}
         for index in batch:
             try:
-                problems[index] = problem_of(parameters[index], traits[index])
+                problems[index] = problem_of(index)
             except ValueError as error:
                 outcomes[index] = error
         if problems:

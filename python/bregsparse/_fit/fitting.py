@@ -7,12 +7,14 @@ import numpy as np
 
 from .._input.features import Features, as_features
 from .._input.parameters import Parameters
+from .._model.extrapolation import FeatureRanges, linear_bounds
 from .._model.model import Model
 from .._model.schema import Schema
 from .._model.solution import Solution
 from .._model.survival import Baseline, breslow_baseline
 from .._warn import warn
 from .dispatch import solve
+from .outliers import trimmed_problem
 from .problem import Problem
 from .search import running
 
@@ -21,7 +23,7 @@ def fit(parameters: Parameters, X: Any, y: Any, sample_weight: Any = None, **dat
     """`data` holds the keyword arguments of the estimators' `fit`."""
     features = as_features(X)
     (outcome,) = fit_problems(
-        features, [Problem.of(parameters, features, y, sample_weight, **data)]
+        features, [trimmed_problem(parameters, features, y, sample_weight, **data)]
     )
     if isinstance(outcome, Exception):
         raise outcome
@@ -61,6 +63,9 @@ def _as_model(features: Features, problem: Problem, solution: Solution) -> Model
         is_multioutput=solution.outputs.shape[1] > 1 or response.is_column,
         classes=response.classes,
         output_names=response.names,
+        outliers=problem.outliers,
+        feature_ranges=FeatureRanges.of(features, problem.task.rows, solution),
+        linear_bounds=linear_bounds(response),
     )
     if response.loss.name == "cox":
         model = replace(model, baseline=_baseline(model, features, problem))

@@ -13,6 +13,7 @@ from .._input.parameters import Parameters
 from .._input.response import Response, as_response
 from .._input.samples import frequency_weights, warn_of_odd_scale
 from .._input.settings import Settings
+from .._model.rows import NO_ROWS, Rows
 from .task import Observations, Task, whitened
 
 # Time grows with the cube of the support's size, so larger ones must be asked for.
@@ -27,8 +28,12 @@ class Problem:
     task: Task
     response: Response
     fixed: FixedTerms
+    # Their columns as the core takes them, but for every row of X and never whitened.
+    fixed_columns: np.ndarray
     settings: Settings
     has_offset: bool
+    # Rows given weight zero as gross errors in y.
+    outliers: Rows = NO_ROWS
 
     @classmethod
     def of(
@@ -61,6 +66,7 @@ class Problem:
             has_intercept=has_intercept,
             centred=centred,
         )
+        fixed_columns = columns
         rows = np.arange(len(response.weights)) if response.order is None else response.order
         data = Observations(response.y, response.weights, response.offset)
         if response.order is not None or not response.weights.all():
@@ -102,13 +108,13 @@ class Problem:
             # The floor follows the scale of the whitener, which an estimated dispersion absorbs.
             floor = task.loss_floor * float(np.vdot(whitener, whitener)) / len(rows)
             task = replace(whitened(task, whitener), loss_floor=floor)
-        return cls(parameters, task, response, fixed, settings, has_offset)
+        return cls(parameters, task, response, fixed, fixed_columns, settings, has_offset)
 
     @property
     def log_constant(self) -> float:
         """What the core leaves out of the evidence; the flat prior is on the terms as given."""
         n_fixed, n_predictors = self.task.start.shape
-        flat_prior = 0.5 * n_fixed * math.log(2 * math.pi) - np.log(self.fixed.scales).sum()
+        flat_prior = 0.5 * n_fixed * math.log(2 * math.pi) + self.fixed.log_jacobian
         return self.response.log_normalizer + n_predictors * float(flat_prior)
 
 

@@ -8,7 +8,7 @@ from .. import _core
 from .._input.columns import column_indices
 from .._input.features import as_features
 from .._input.parameters import Parameters
-from .problem import Problem
+from .outliers import trimmed_problem
 
 # The score of one support peaks at a λ below ½, so the rest of the automatic grid cannot win.
 _LAMBDAS = [0.25, 0.5, 1.0]
@@ -21,7 +21,7 @@ def score_support(estimator: Parameters, X: Any, y: Any, support: Any, **data: A
     coefficient collapses or the columns are collinear. `data` goes to `fit`.
     """
     features = as_features(X)
-    problem = Problem.of(estimator, features, y, **data)
+    problem = trimmed_problem(estimator, features, y, **data)
     if problem.settings.background or problem.task.is_joint:
         raise ValueError("score_support takes neither a background nor several responses")
     columns = column_indices(support, features, "support").tolist()

@@ -10,6 +10,7 @@ from .._input.features import Features, as_features
 from .._input.parameters import ClassifierParameters, CoxParameters, Parameters, RegressorParameters
 from ..families import Bernoulli, Family, Poisson, as_family
 from .marginal import best_marginal_features
+from .outliers import trimmed_problem
 from .problem import Problem
 from .search import running, search
 
@@ -36,7 +37,9 @@ def _parameters(family: str | Family, y: Any, n_jobs: int | None) -> Parameters:
 def _ranked(
     parameters: Parameters, features: Features, y: Any, k: int, iterate: bool, **data: Any
 ) -> np.ndarray:
-    problem = Problem.of(parameters, features, y, **data)
+    problem = trimmed_problem(parameters, features, y, **data)
+    if len(problem.outliers):
+        data["sample_weight"] = problem.response.weights
     with running(problem.settings, features) as run:
         kept = best_marginal_features(features, problem.task, k, run)
         chosen = kept[:0]

@@ -47,11 +47,11 @@ def _entries(columns: Any) -> list[Any]:
     return np.atleast_1d(np.asarray(columns, dtype=object)).tolist()
 
 
-def column_indices(columns: Any, features: Features, name: str) -> np.ndarray:
-    """Ascending indices, from names, indices or a mask."""
+def column_positions(columns: Any, p: int, labels: np.ndarray | None, name: str) -> np.ndarray:
+    """Indices in the order given, from names, indices or a mask."""
     if columns is None:
         return np.empty(0, dtype=np.intp)
-    entries, p = _entries(columns), features.shape[1]
+    entries = _entries(columns)
     if len(entries) == p and all(isinstance(entry, bool | np.bool_) for entry in entries):
         return np.flatnonzero(entries)
     names = [entry for entry in entries if isinstance(entry, str)]
@@ -63,11 +63,15 @@ def column_indices(columns: Any, features: Features, name: str) -> np.ndarray:
             or not -p <= index < p
         ):
             raise ValueError(f"{name} holds {index!r}, which is no column of X ({p} columns)")
-    if names and features.labels is None:
+    if names and labels is None:
         raise ValueError(f"{name} names {names[0]!r}, but X has no column names")
-    if names and features.labels is not None:
-        indices += find_labels(features.labels, names).tolist()
-    return np.unique(np.array(indices, dtype=np.intp) % p)
+    found = iter(find_labels(labels, names) if names and labels is not None else [])
+    return np.array([next(found) if isinstance(e, str) else e for e in entries], dtype=np.intp) % p
+
+
+def column_indices(columns: Any, features: Features, name: str) -> np.ndarray:
+    """Ascending and distinct."""
+    return np.unique(column_positions(columns, features.shape[1], features.labels, name))
 
 
 def unpenalized_indices(columns: Any, features: Features) -> np.ndarray:

@@ -11,12 +11,20 @@ from .._extras import is_instance
 MAX_LEVELS = 2000
 
 
+def _from_polars(column: Any) -> Any:
+    if not is_instance(column.dtype, "polars", "Enum"):
+        return column.to_numpy()
+    import pandas as pd
+
+    return pd.Categorical(column.to_list(), column.dtype.categories.to_list(), ordered=True)
+
+
 def _as_table(covariates: Any) -> tuple[list[Any], list[str] | None]:
     """The columns, and their names if they have any."""
     if is_instance(covariates, "pandas", "Series") or is_instance(covariates, "polars", "Series"):
         covariates = covariates.to_frame()
     if is_instance(covariates, "polars", "DataFrame"):
-        return [column.to_numpy() for column in covariates], list(covariates.columns)
+        return [_from_polars(column) for column in covariates], list(covariates.columns)
     if is_instance(covariates, "pandas", "DataFrame"):
         names = [str(name) for name in covariates.columns]
         if len(set(names)) < len(names):
@@ -47,6 +55,15 @@ def _as_levels(column: Any, name: str) -> np.ndarray:
     return np.array([str(int(v) if isinstance(v, float) and v % 1 == 0 else v) for v in values])
 
 
+def _levels_in(column: Any, name: str, rows: np.ndarray) -> list[str]:
+    """In the column's own order if it declares one, and else sorted."""
+    found = np.unique(_as_levels(column, name)[rows])
+    if getattr(column.dtype, "ordered", False):
+        declared = _as_levels(column.dtype.categories, name)
+        found = declared[np.isin(declared, found)]
+    return found.tolist()
+
+
 @dataclass(frozen=True)
 class CovariateCoding:
     names: list[str]
@@ -62,7 +79,7 @@ class CovariateCoding:
         names = given_names or [f"covariate{j}" for j in range(len(columns))]
         used = np.flatnonzero(weights)
         levels = [
-            np.unique(_as_levels(column, name)[used]).tolist() if _is_categorical(column) else None
+            _levels_in(column, name, used) if _is_categorical(column) else None
             for name, column in zip(names, columns, strict=True)
         ]
         for name, found in zip(names, levels, strict=True):
@@ -84,6 +101,12 @@ class CovariateCoding:
             for name, levels in zip(self.names, self.levels, strict=True)
             for encoded in ([name] if levels is None else [f"{name}={v}" for v in levels[1:]])
         ]
+
+    @property
+    def references(self) -> dict[str, str]:
+        """The level that each categorical covariate's effects are measured against, if any."""
+        pairs = zip(self.names, self.levels, strict=True)
+        return {name: levels[0] for name, levels in pairs if levels and levels[0] not in levels[1:]}
 
     def encode(self, covariates: Any, n_rows: int, is_ignored: Any = False) -> np.ndarray:
         """Rows that `is_ignored` marks may hold levels that the coding lacks."""

@@ -29,13 +29,13 @@ class Features:
         return self.design.columns(np.asarray(indices, dtype=np.intp))
 
     def require_same_order(self, **others: Any) -> None:
-        """Refuses pandas objects whose index lists X's samples in another order."""
+        """Refuses pandas objects whose index lists other samples than X's, or another order."""
         named = [("X", self.sample_ids)] if self.sample_ids is not None else []
         named += [(name, other.index) for name, other in others.items() if _is_pandas(other)]
         for name, ids in named[1:]:
-            if _are_reordered(named[0][1], ids):
+            if fault := _mismatch(*named[0], ids):
                 raise ValueError(
-                    f"the index of {name} lists the samples of {named[0][0]} in another order; "
+                    f"the index of {name} {fault}; "
                     f"align it with {name}.loc[...], or pass {name}.to_numpy() to pair by position"
                 )
 
@@ -46,17 +46,25 @@ def _is_pandas(value: Any) -> bool:
     return is_instance(value, "pandas", "DataFrame") or is_instance(value, "pandas", "Series")
 
 
-def _are_reordered(first: Any, second: Any) -> bool:
+def _mismatch(owner: str, first: Any, second: Any) -> str | None:
+    """Why samples with the second ids cannot be paired with the first by position."""
     import pandas as pd
 
     first = pd.Index(first)
     if first.equals(second) or len(first) != len(second):
-        return False
-    is_default = any(ids.equals(pd.RangeIndex(len(ids))) for ids in (first, second))
+        return None
     ours, theirs = (np.array([str(label) for label in ids], object) for ids in (first, second))
-    if is_default:
-        return set(ours) == set(theirs) and bool((ours != theirs).any())
-    return bool(((ours != theirs) & pd.Index(theirs).isin(ours)).any())
+    differs, is_shared = ours != theirs, pd.Index(theirs).isin(ours)
+    reordered = f"lists the samples of {owner} in another order"
+    if any(ids.equals(pd.RangeIndex(len(ids))) for ids in (first, second)):
+        return reordered if differs.any() and set(ours) == set(theirs) else None
+    if (differs & is_shared).any():
+        return reordered
+    # Whole numbers beside names are row numbers, such as a fold keeps of a default index.
+    if not differs.any() or (first.dtype.kind in "iu") != (second.dtype.kind in "iu"):
+        return None
+    row = differs.argmax()
+    return f"holds other samples than {owner}, such as {theirs[row]!r} for {ours[row]!r}"
 
 
 def as_features(X: Any) -> Features:

@@ -1,6 +1,6 @@
 """The terms under a flat prior: intercept, unpenalised columns of X, and covariates."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,8 +9,10 @@ from .._checks import require_finite
 from .covariates import CovariateCoding
 from .features import Features
 
-# A column with less than this share of its length left, given the earlier ones, adds nothing.
-_REDUNDANT = 1e-4
+# Shares of a column's length that the earlier columns leave. The first is rounding error. Below
+# the second, as for the cube of a year, the core's normal equations would lose too many digits.
+_REDUNDANT = 1e-9
+_ILL_CONDITIONED = 1e-2
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,10 @@ class FixedTerms:
     kept: np.ndarray
     centres: np.ndarray
     scales: np.ndarray
+    # (2, kept): the least and the largest value in training.
+    ranges: np.ndarray | None = None
+    # The core fits the standardised terms times this matrix, if they are nearly collinear.
+    preconditioner: np.ndarray | None = None
 
     @classmethod
     def learn(
@@ -38,7 +44,7 @@ class FixedTerms:
         has_intercept: bool,
         centred: bool,
     ) -> tuple["FixedTerms", np.ndarray, np.ndarray]:
-        """The terms, their columns, and an orthonormal basis of those besides the intercept."""
+        """The terms, the core's columns, and an orthonormal basis of all but the intercept."""
         n_rows = len(weights)
         raw = np.empty((n_rows, 0))
         if len(unpenalized):
@@ -57,9 +63,31 @@ class FixedTerms:
         centres = reference + shares @ (raw - reference) if centred else np.zeros(raw.shape[1])
         scales = np.sqrt(shares @ (raw - centres) ** 2)
         standardized = (raw - centres) / np.where(scales > 0, scales, np.inf)
-        kept, basis = _independent_columns(standardized, shares)
-        terms = cls(has_intercept, unpenalized, coding, kept, centres[kept], scales[kept])
-        return terms, terms.columns(raw), basis
+        kept, basis, lengths = _gram_schmidt(standardized, shares)
+        ranges = column_ranges(raw[np.ix_(weights > 0, kept)])
+        terms = cls(has_intercept, unpenalized, coding, kept, centres[kept], scales[kept], ranges)
+        columns, is_weak = terms.columns(raw), lengths < _ILL_CONDITIONED
+        if is_weak.any():
+            triangle = np.triu((basis.T * shares) @ standardized[:, kept])
+            preconditioner = np.where(is_weak, np.linalg.inv(triangle), np.eye(len(kept)))
+            terms = replace(terms, preconditioner=preconditioner)
+            columns[:, int(has_intercept) + np.flatnonzero(is_weak)] = basis[:, is_weak]
+        return terms, columns, basis
+
+    @property
+    def log_jacobian(self) -> float:
+        """Of the change from the core's coefficients to those of the terms as given."""
+        factors = 1.0 if self.preconditioner is None else np.diag(self.preconditioner)
+        return float(-np.log(self.scales / factors).sum())
+
+    def from_core(self, values: np.ndarray) -> np.ndarray:
+        """(..., terms): from the core's coefficients to those of the standardised terms."""
+        if self.preconditioner is None:
+            return values
+        own = slice(int(self.has_intercept), int(self.has_intercept) + len(self.kept))
+        values = values.copy()
+        values[..., own] = values[..., own] @ self.preconditioner.T
+        return values
 
     @property
     def n_raw(self) -> int:
@@ -70,15 +98,28 @@ class FixedTerms:
         return np.hstack([intercept, (raw[:, self.kept] - self.centres) / self.scales])
 
 
-def _independent_columns(columns: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Gram-Schmidt in the given order, so that of collinear columns the first are kept."""
+def column_ranges(columns: np.ndarray) -> np.ndarray:
+    return np.array([columns.min(axis=0), columns.max(axis=0)])
+
+
+def _gram_schmidt(columns: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The independent columns, their orthonormal basis, and each one's length given the earlier.
+
+    Of collinear columns the first are kept.
+    """
     basis = np.empty_like(columns, order="F")
-    kept: list[int] = []
-    for j, column in enumerate(columns.T):
-        earlier = basis[:, : len(kept)]
-        rest = column - earlier @ (earlier.T @ (shares * column))
-        length = np.sqrt(shares @ rest**2)
-        if length > _REDUNDANT:
-            basis[:, len(kept)] = rest / length
-            kept.append(j)
-    return np.array(kept, dtype=np.intp), basis[:, : len(kept)]
+    lengths = np.zeros(columns.shape[1])
+    rank = 0
+    for j, rest in enumerate(columns.T):
+        earlier = basis[:, :rank]
+        # Cancellation leaves a nearly collinear column short of orthogonal after one projection.
+        for _ in range(2):
+            rest = rest - earlier @ (earlier.T @ (shares * rest))
+            lengths[j] = np.sqrt(shares @ rest**2)
+            if lengths[j] > 0.5:
+                break
+        if lengths[j] > _REDUNDANT:
+            basis[:, rank] = rest / lengths[j]
+            rank += 1
+    kept = np.flatnonzero(lengths > _REDUNDANT)
+    return kept, basis[:, :rank], lengths[kept]

@@ -35,6 +35,7 @@ class GLMParameters(Parameters):
 class RegressorParameters(GLMParameters):
     family: str | Family = field(default="gaussian", kw_only=False)
     dispersion: str | float = "auto"
+    trim_outliers: bool = True
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -1,6 +1,7 @@
 """The parameters that every kind of model shares, validated once."""
 
 import os
+import sys
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
@@ -22,11 +23,20 @@ def _lambdas(lam: Any) -> list[float] | None:
     return sorted(set(values))
 
 
+def _default_jobs() -> int:
+    """All cores; but in a worker of joblib its share, which joblib states as OpenMP's limit."""
+    parallel = sys.modules.get("joblib.parallel")
+    if parallel is None or not parallel.get_active_backend()[0].nesting_level:
+        return -1
+    share = os.environ.get("OMP_NUM_THREADS", "")
+    return max(int(share), 1) if share.isdecimal() else 1
+
+
 def thread_count(n_jobs: Any) -> int:
-    """As in scikit-learn, −1 means all cores and −2 all but one; but so does None mean all."""
+    """As in scikit-learn, −1 means all cores and −2 all but one."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     if n_jobs is None:
-        n_jobs = -1
+        n_jobs = _default_jobs()
     if not isinstance(n_jobs, Integral) or n_jobs == 0:
         raise ValueError(f"n_jobs must be None or a whole number other than 0, not {n_jobs!r}")
     n_jobs = int(n_jobs)

@@ -1,19 +1,26 @@
 """Linear predictors for new samples, under the mode, the posterior's supports or its draws."""
 
+import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
-from .._input.features import as_features
+from .._input.features import Features, as_features
 from .._input.parameters import estimator_name
 from .._input.samples import as_offset
+from .._warn import warn
+from .extrapolation import RATE_CEILING, excess
 from .model import Model
+from .rows import Rows
 
 # The most linear predictors held at once.
 _CHUNK = 1 << 21
 _LEAST_WEIGHT = 1e-7
+# Intervals take as many batches of draws as put this many beyond each end.
 N_DRAWS = 4000
+_LEAST_IN_TAIL = 10
+_MAX_LEVEL = 0.99999
 
 Transform = Callable[[np.ndarray], np.ndarray]
 
@@ -59,11 +66,46 @@ class LinearPredictor:
             raw = np.hstack([raw, fixed.coding.encode(covariates, n_rows)])
         selected = (columns[:, n_unpenalized:] - self.supports.centres) / self.supports.scales
         self.terms = np.hstack([fixed.columns(raw), selected])
-        self.offset = as_offset(offset, n_rows, solution.outputs.shape[1])
+        self.offset = self.given_offset = as_offset(offset, n_rows, solution.outputs.shape[1])
         if self.background is not None:
             self.offset = self.offset + self.background.predict(reader)[:, None]
+        self._warn_of_distant_samples(features, raw[:, fixed.kept], columns[:, n_unpenalized:])
+        if model.linear_bounds is not None:
+            is_capped = (self.linear() != self._unbounded()).any(axis=1)
+            if is_capped.any():
+                warn(
+                    f"the prediction for {Rows.of(features, np.flatnonzero(is_capped))} is held "
+                    f"at {RATE_CEILING:g} times the largest value or rate of y in training"
+                )
 
-    def _chunks(self, coef: np.ndarray) -> Iterator[np.ndarray]:
+    def _warn_of_distant_samples(
+        self, features: Features, fixed_values: np.ndarray, values: np.ndarray
+    ) -> None:
+        """Those outside a term's training range by more than its width over its importance."""
+        model, known = self.model, self.model.feature_ranges
+        if known is None:
+            return
+        shared, ours, theirs = np.intersect1d(
+            self.supports.features, known.features, return_indices=True
+        )
+        distances = excess(values[:, ours], known.ranges[:, theirs]) * known.importances[theirs]
+        if model.fixed.ranges is not None:
+            distances = np.hstack([distances, excess(fixed_values, model.fixed.ranges)])
+        rows = np.flatnonzero((distances > 1).any(axis=1))
+        if len(rows):
+            names = [*model.schema.names(shared), *np.array(model.fixed_names)[model.fixed.kept]]
+            warn(
+                f"{names[distances.max(axis=0).argmax()]} lies far outside its range in training; "
+                f"the prediction for {Rows.of(features, rows)} is an extrapolation"
+            )
+
+    def _bounded(self, eta: np.ndarray, given_offset: np.ndarray) -> np.ndarray:
+        if self.model.linear_bounds is None:
+            return eta
+        low, high = self.model.linear_bounds
+        return np.clip(eta, low + given_offset, high + given_offset)
+
+    def _chunks(self, coef: np.ndarray, noise: np.ndarray | None = None) -> Iterator[np.ndarray]:
         """From (models, terms, linear predictors) to (rows, models, outputs), by blocks of rows."""
         coef = self.model.in_outputs(coef)
         n_models, n_outputs, n_terms = coef.shape
@@ -72,12 +114,18 @@ class LinearPredictor:
         for first in range(0, len(self.terms), height):
             rows = slice(first, first + height)
             eta = (self.terms[rows] @ flat).reshape(-1, n_models, n_outputs)
-            yield eta + self.offset[rows, None, :]
+            eta += self.offset[rows, None, :]
+            if noise is not None:
+                eta += noise
+            yield self._bounded(eta, self.given_offset[rows, None, :])
+
+    def _unbounded(self) -> np.ndarray:
+        coef = self.supports.coef if self.posterior is None else self.posterior.mean()
+        return self.terms @ self.model.in_outputs(coef).T + self.offset
 
     def linear(self) -> np.ndarray:
         """(n, outputs): the mean of the linear predictor."""
-        coef = self.supports.coef if self.posterior is None else self.posterior.mean()
-        return self.terms @ (coef @ self.model.solution.outputs) + self.offset
+        return self._bounded(self._unbounded(), self.given_offset)
 
     def mean(self, transform: Transform) -> np.ndarray:
         """(n, ...): the transformed linear predictor, averaged over supports."""
@@ -96,9 +144,27 @@ class LinearPredictor:
         is_for_mean: bool,
     ) -> np.ndarray:
         """(n, outputs, 2). `transform` gets draws of the linear predictor, dispersion and shape."""
+        if level > _MAX_LEVEL:
+            raise ValueError(f"intervals come from draws, so level must be at most {_MAX_LEVEL}")
+        n_batches = math.ceil(_LEAST_IN_TAIL / (N_DRAWS * (1 - level) / 2) - 1e-6)
+        outside = int(n_batches * N_DRAWS * (1 - level) / 2)
+        # For each block of rows, the draws so far that may yet be an end of the interval.
+        tails: dict[int, np.ndarray] = {}
+        for batch in range(1, n_batches + 1):
+            coef, dispersion, shape = self.model.posterior.draw(N_DRAWS, rng)
+            noise = self._noise(rng, is_for_mean)
+            for block, eta in enumerate(self._chunks(coef, noise)):
+                values = transform(eta, dispersion[:, None], shape[:, None]).transpose(0, 2, 1)
+                if block in tails:
+                    values = np.concatenate([tails[block], values], axis=-1)
+                ends = [outside, -1 - outside]
+                kept = ends if batch == n_batches else np.r_[: outside + 1, -1 - outside : 0]
+                tails[block] = np.partition(values, ends)[..., kept]
+        return np.concatenate(list(tails.values()))
+
+    def _noise(self, rng: np.random.Generator, is_for_mean: bool) -> np.ndarray:
+        """(draws, outputs): the same for every row, so that no interval depends on other rows."""
         solution, posterior = self.model.solution, self.model.posterior
-        coef, dispersion, shape = posterior.draw(N_DRAWS, rng)
-        # The same noise for every row, so that an interval does not depend on its neighbours.
         noise = np.zeros((N_DRAWS, solution.outputs.shape[1]))
         if self.background is not None:
             noise += self.background.noise(N_DRAWS, rng)[:, None]
@@ -106,10 +172,4 @@ class LinearPredictor:
             # An observation's interval has these features already, as part of the noise.
             variance = posterior.undetected_variance(solution.outputs, solution.n_candidates)
             noise += np.sqrt(variance) * rng.standard_normal(noise.shape)
-        outside = int(N_DRAWS * (1 - level) / 2)
-        ends = [outside, N_DRAWS - 1 - outside]
-        intervals = []
-        for eta in self._chunks(coef):
-            values = transform(eta + noise, dispersion[:, None], shape[:, None])
-            intervals.append(np.partition(values.transpose(0, 2, 1), ends)[..., ends])
-        return np.concatenate(intervals)
+        return noise

@@ -3,15 +3,20 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import special
 
 from .._input.fixed_terms import FixedTerms
 from .._input.parameters import Parameters, RegressorParameters
 from ..families import Family, as_family
+from .extrapolation import FeatureRanges
 from .posterior import Posterior
+from .rows import NO_ROWS, Rows
 from .schema import Schema
 from .solution import Solution
 from .supports import Supports
 from .survival import Baseline
+
+_N_DRAWS = 4000
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,11 @@ class Model:
     # The names of the responses, if y had any.
     output_names: list[str] | None = None
     baseline: Baseline | None = None
+    # The rows set aside as gross errors in y.
+    outliers: Rows = NO_ROWS
+    feature_ranges: FeatureRanges | None = None
+    # The least and the largest linear predictor, besides the offset, that a prediction may have.
+    linear_bounds: np.ndarray | None = None
 
     @property
     def mode(self) -> Supports:
@@ -59,6 +69,15 @@ class Model:
     def covariate_names(self) -> list[str]:
         return [] if self.fixed.coding is None else self.fixed.coding.encoded_names
 
+    @property
+    def fixed_names(self) -> list[str]:
+        """Of the unpenalised columns and the encoded covariates, redundant ones included."""
+        return [*self.schema.names(self.fixed.unpenalized), *self.covariate_names]
+
+    @property
+    def reference_levels(self) -> dict[str, str]:
+        return {} if self.fixed.coding is None else self.fixed.coding.references
+
     def term_scales(self, supports: Supports) -> np.ndarray:
         return np.concatenate(
             [np.ones(int(self.fixed.has_intercept)), self.fixed.scales, supports.scales]
@@ -71,16 +90,25 @@ class Model:
         raw[..., fixed.kept] = values[..., first : supports.n_fixed] / fixed.scales
         return raw
 
-    def on_features(self, values: np.ndarray, supports: Supports, fill: float = 0.0) -> np.ndarray:
-        """From (..., terms) on standardised columns to (..., p) in the units of X."""
-        shape = (*values.shape[:-1], self.schema.n_features)
-        result = np.zeros(shape) if fill == 0 else np.full(shape, fill)
-        result[..., supports.features] = values[..., supports.n_fixed :] / supports.scales
+    def on_features(
+        self,
+        values: np.ndarray,
+        supports: Supports,
+        fill: float = 0.0,
+        columns: np.ndarray | None = None,
+    ) -> np.ndarray:
+        """From (..., terms), standardised, to (..., p) or (..., columns) in the units of X."""
         unpenalized = self.fixed.unpenalized
-        result[..., unpenalized] = self._on_raw_terms(values, supports, fill)[
-            ..., : len(unpenalized)
+        known = np.concatenate([supports.features, unpenalized])
+        in_units = [
+            values[..., supports.n_fixed :] / supports.scales,
+            self._on_raw_terms(values, supports, fill)[..., : len(unpenalized)],
+            np.full((*values.shape[:-1], 1), fill),
         ]
-        return result
+        places = np.full(self.schema.n_features, -1)
+        places[known] = np.arange(len(known))
+        wanted = places if columns is None else places[columns]
+        return np.concatenate(in_units, axis=-1).take(wanted, axis=-1)
 
     def on_covariates(
         self, values: np.ndarray, supports: Supports, fill: float = 0.0
@@ -89,8 +117,26 @@ class Model:
         return self._on_raw_terms(values, supports, fill)[..., len(self.fixed.unpenalized) :]
 
     def in_outputs(self, coef: np.ndarray) -> np.ndarray:
-        """From (..., terms, linear predictors) to (..., outputs, terms)."""
-        return np.swapaxes(coef @ self.solution.outputs, -1, -2)
+        """From the core's (..., terms, linear predictors) to (..., outputs, terms)."""
+        return self.fixed.from_core(np.swapaxes(coef @ self.solution.outputs, -1, -2))
+
+    def conditional_means(self) -> np.ndarray:
+        """(outputs, terms): each term's posterior mean, given that it is in the model."""
+        return self.fixed.from_core(self.posterior.conditional_means(self.solution.outputs).T)
+
+    def intervals(self, level: float, conditional: bool) -> np.ndarray:
+        """(2, outputs, terms): the ends of each term's credible interval."""
+        ends = self.posterior.intervals(self.solution.outputs, level, conditional).T
+        if (preconditioner := self.fixed.preconditioner) is not None:
+            # The core's marginals say nothing of a sum of its coefficients, but its draws do.
+            is_mixed = (preconditioner != np.eye(len(preconditioner))).any(axis=1)
+            mixed = int(self.fixed.has_intercept) + np.flatnonzero(is_mixed)
+            coef, _, _ = self.posterior.draw(_N_DRAWS, np.random.default_rng(0))
+            draws = self.in_outputs(coef)[..., mixed]
+            reach = special.ndtri((1 + level) / 2) * draws.std(axis=0)
+            centres = self.conditional_means()[:, mixed]
+            ends[..., mixed] = [centres - reach, centres + reach]
+        return ends
 
     def intercepts(self, values: np.ndarray, supports: Supports) -> np.ndarray:
         """From (..., terms) to the linear predictor where every column is zero."""

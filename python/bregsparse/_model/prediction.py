@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from .._checks import as_floats, probability
+from .._checks import as_floats, probability, require_small_result
 from .._input.parameters import estimator_name
 from .._input.settings import seed_of
 from ..families._links import class_probabilities, inverse_link
 from .linear_predictor import LinearPredictor
 from .model import Model
+from .survival import SurvivalCurves
 
 
 def _means(model: Model, eta: np.ndarray) -> np.ndarray:
@@ -72,8 +73,18 @@ def predict_survival(
     """(n, times): the probability of outliving each time, by default those of the events."""
     baseline = model.baseline
     assert baseline is not None
-    times = baseline.times if times is None else np.ravel(as_floats(times, "times"))
-    log_hazards = np.concatenate([[-np.inf], baseline.log_hazards])
-    log_hazards = log_hazards[np.searchsorted(baseline.times, times, side="right")]
     eta = predict(model, X, offset=offset, covariates=covariates)
-    return np.exp(-np.exp(np.minimum(eta + log_hazards, 700)))
+    if times is None:
+        log_hazards = baseline.log_hazards
+        what = f"curves of {len(eta):,} samples at all {len(log_hazards):,} event times"
+        require_small_result((len(eta), len(log_hazards)), what, "pass the times that you need")
+    else:
+        steps = baseline.steps_at(np.ravel(as_floats(times, "times")))
+        log_hazards = np.concatenate([[-np.inf], baseline.log_hazards])[steps]
+    curves = eta + log_hazards
+    np.exp(np.minimum(curves, 700, out=curves), out=curves)
+    np.exp(np.negative(curves, out=curves), out=curves)
+    if times is None:
+        curves = curves.view(SurvivalCurves)
+        curves.baseline = baseline
+    return curves

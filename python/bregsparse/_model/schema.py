@@ -63,6 +63,11 @@ class Schema:
                     f"X has {features.shape[1]} features, but {owner} is expecting "
                     f"{self.n_features} features as input"
                 )
+            if self.labels is not None and not np.array_equal(self.labels, range(self.n_features)):
+                warn(
+                    f"X does not have valid feature names, but {owner} was fitted with feature "
+                    "names; its columns are taken to be in the order of the fit"
+                )
             return columns
         if np.array_equal(self.labels, features.labels):
             return columns

@@ -1,8 +1,13 @@
-"""The baseline hazard, and Harrell's concordance."""
+"""The baseline hazard, survival curves, and Harrell's concordance."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+
+from .._checks import as_floats
+from .._warn import warn
 
 
 @dataclass(frozen=True)
@@ -11,6 +16,43 @@ class Baseline:
 
     times: np.ndarray
     log_hazards: np.ndarray
+    # The last time at which any sample was seen, if that is known.
+    follow_up: float | None
+
+    def steps_at(self, times: np.ndarray) -> np.ndarray:
+        """How many event times each of these has reached."""
+        if self.follow_up is not None and times.max(initial=0) > self.follow_up:
+            warn(
+                f"time {times.max():g} is beyond the last follow-up in training, "
+                f"{self.follow_up:g}; the curves stay flat from there, and so overstate survival"
+            )
+        return np.searchsorted(self.times, times, side="right")
+
+
+class SurvivalCurves(np.ndarray):
+    """(n, event times). Iterating gives step functions of time, as scikit-survival expects."""
+
+    baseline: Baseline | None = None
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[row] for row in range(len(self)))
+
+    def __getitem__(self, key: Any) -> Any:
+        part = np.asarray(self)[key]
+        if self.ndim == 2 and isinstance(key, int | np.integer):
+            part = part.view(SurvivalCurves)
+            part.baseline = self.baseline
+        return part
+
+    def __array_wrap__(self, array: np.ndarray, *_: Any, **__: Any) -> Any:
+        """What is computed from the curves is a plain array or number."""
+        return np.asarray(array)[()]
+
+    def __call__(self, times: Any) -> Any:
+        if self.baseline is None:
+            raise TypeError("only the curves as they were predicted are functions of time")
+        values = np.insert(np.asarray(self), 0, 1.0, axis=-1)
+        return values.take(self.baseline.steps_at(as_floats(times, "times")), axis=-1)
 
 
 def concordance(
@@ -51,4 +93,5 @@ def breslow_baseline(
     risks = np.bincount(group, weights * np.exp(np.maximum(eta - eta.max(), -600)))
     counts = np.bincount(group, weights * events)
     hazards = np.cumsum(counts / np.cumsum(risks[::-1])[::-1])
-    return Baseline(distinct[counts > 0], np.log(hazards[counts > 0]) - eta.max())
+    log_hazards = np.log(hazards[counts > 0]) - eta.max()
+    return Baseline(distinct[counts > 0], log_hazards, float(distinct[-1]))

@@ -69,7 +69,25 @@ def _check_fixed(fixed: FixedTerms, p: int) -> None:
     if fixed.coding is not None:
         require(len(fixed.coding.names) == len(fixed.coding.levels), "a covariate has no coding")
         require([] not in fixed.coding.levels, "a covariate has no levels")
-    _scaling(fixed, "fixed", _indices(fixed.kept, "fixed/kept", fixed.n_raw))
+    n_kept = _indices(fixed.kept, "fixed/kept", fixed.n_raw)
+    _scaling(fixed, "fixed", n_kept)
+    if fixed.ranges is not None:
+        _floats(fixed.ranges, "fixed/ranges", 2, n_kept)
+    if fixed.preconditioner is not None:
+        _floats(fixed.preconditioner, "fixed/preconditioner", n_kept, n_kept)
+
+
+def _check_training(model: Model) -> None:
+    n_outliers = _indices(model.outliers.indices, "outliers/indices", np.iinfo(np.intp).max)
+    names = model.outliers.names
+    require(names is None or len(names) == n_outliers, "outliers/names does not match the rows")
+    if (known := model.feature_ranges) is not None:
+        length = _indices(known.features, "feature_ranges/features", model.schema.n_features)
+        _floats(known.importances, "feature_ranges/importances", length, least=0)
+        _floats(known.ranges, "feature_ranges/ranges", 2, length)
+    if (bounds := model.linear_bounds) is not None:
+        _shaped(bounds, "linear_bounds", "f", 2)
+        require(bounds[0] < bounds[1], "linear_bounds is not ascending")
 
 
 def _check_supports(supports: Supports, name: str, model: Model) -> None:
@@ -142,6 +160,7 @@ def check_model(model: Model) -> None:
     _check_kind(model)
     _check_outputs(model)
     _check_fixed(model.fixed, p)
+    _check_training(model)
     _check_supports(solution.modes, "modes", model)
     _check_supports(solution.by_size, "by_size", model)
     _floats(solution.lambdas, "lambdas", len(solution.modes), least=0)

@@ -8,8 +8,10 @@ from numpy import ndarray
 from .._input.covariates import CovariateCoding
 from .._input.fixed_terms import FixedTerms
 from .._model.background import Background
+from .._model.extrapolation import FeatureRanges
 from .._model.model import Model
 from .._model.posterior import Posterior
+from .._model.rows import Rows
 from .._model.schema import Schema, Variants
 from .._model.solution import Solution
 from .._model.supports import Supports
@@ -45,6 +47,8 @@ _FIXED = Record(
     kept=ndarray,
     centres=ndarray,
     scales=ndarray,
+    ranges=Nullable(ndarray),
+    preconditioner=Nullable(ndarray),
 )
 _SUPPORTS = Record(
     Supports,
@@ -105,6 +109,18 @@ _BASELINE = Record(
     Baseline,
     times=ndarray,
     log_hazards=ndarray,
+    follow_up=Nullable(float),
+)
+_ROWS = Record(
+    Rows,
+    indices=ndarray,
+    names=Nullable(ListOf(str)),
+)
+_FEATURE_RANGES = Record(
+    FeatureRanges,
+    features=ndarray,
+    importances=ndarray,
+    ranges=ndarray,
 )
 MODEL = Record(
     Model,
@@ -118,4 +134,7 @@ MODEL = Record(
     classes=Nullable(ndarray),
     output_names=Nullable(ListOf(str)),
     baseline=Nullable(_BASELINE),
+    outliers=_ROWS,
+    feature_ranges=Nullable(_FEATURE_RANGES),
+    linear_bounds=Nullable(ndarray),
 )

@@ -5,8 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._checks import count, probability
+from .._checks import count, probability, require_small_result
 from .._fit.fitting import fit
+from .._input.columns import column_positions
 from .._input.features import Features, as_features
 from .._input.parameters import Parameters, snapshot
 from .._input.settings import seed_of
@@ -97,6 +98,16 @@ class BregmanEstimator(Selector, Parameters):
         return self._model.covariate_names
 
     @property
+    def reference_levels_(self) -> dict[str, str]:
+        """For each categorical covariate, the level that its effects are measured against."""
+        return self._model.reference_levels
+
+    @property
+    def outliers_(self) -> np.ndarray:
+        """The rows set aside as gross errors in y, ascending. Only a regressor has any."""
+        return self._model.outliers.indices
+
+    @property
     def selected_(self) -> np.ndarray:
         """The selected columns, ascending. Unpenalised ones are never among them."""
         return self._model.selected
@@ -164,26 +175,37 @@ class BregmanEstimator(Selector, Parameters):
         `conditional=True` gives them given inclusion, and NaN for a feature too improbable to
         have been fitted.
         """
-        model, posterior = self._model, self._model.posterior
-        ends = posterior.intervals(model.solution.outputs, probability(level, "level"), conditional)
-        fill = np.nan if conditional else 0.0
-        intervals = model.on_features(ends.transpose(1, 2, 0), posterior.supports, fill)
-        intervals = intervals.transpose(0, 2, 1)
+        model, fill = self._model, np.nan if conditional else 0.0
+        ends = model.intervals(probability(level, "level"), conditional)
+        intervals = np.moveaxis(model.on_features(ends, model.posterior.supports, fill), 0, -1)
         return intervals if model.is_multioutput else intervals[0]
 
     def conditional_effects(self) -> np.ndarray:
         """Each feature's posterior mean given inclusion: (p,), or (outputs, p); NaN if unfitted."""
         model, posterior = self._model, self._model.posterior
-        means = posterior.conditional_means(model.solution.outputs)
-        effects = model.on_features(means.T, posterior.supports, np.nan)
+        effects = model.on_features(model.conditional_means(), posterior.supports, np.nan)
         return effects if model.is_multioutput else effects[0]
 
-    def sample_posterior(self, n: int = 1000, random_state: Any = None) -> np.ndarray:
-        """Draws of the coefficients: (n, p), or (n, outputs, p)."""
-        model, posterior = self._model, self._model.posterior
+    def sample_posterior(
+        self, n: int = 1000, random_state: Any = None, *, features: Any = None
+    ) -> np.ndarray:
+        """Draws of the coefficients: (n, p), or (n, outputs, p).
+
+        `features` (names, indices or a mask) keeps those columns alone, in the order given.
+        """
+        model, posterior, n = self._model, self._model.posterior, count(n, "n")
+        p, columns = self.n_features_in_, None
+        if features is None:
+            require_small_result(
+                (n, model.solution.outputs.shape[1], p),
+                f"{n:,} draws of all {p:,} features",
+                "name the ones that you need, as with features=model.selected_",
+            )
+        else:
+            columns = column_positions(features, p, model.schema.labels, "features")
         seed = seed_of(self.random_state) if random_state is None else random_state
-        coef, _, _ = posterior.draw(count(n, "n"), np.random.default_rng(seed))
-        draws = model.on_features(model.in_outputs(coef), posterior.supports)
+        coef, _, _ = posterior.draw(n, np.random.default_rng(seed))
+        draws = model.on_features(model.in_outputs(coef), posterior.supports, columns=columns)
         return draws if model.is_multioutput else draws[:, 0]
 
     def predict_interval(

@@ -38,7 +38,10 @@ class BregmanCox(BregmanEstimator, CoxParameters):
     def predict_survival_function(
         self, X: Any, times: Any = None, *, offset: Any = None, covariates: Any = None
     ) -> np.ndarray:
-        """(n, len(times)): the probability of outliving each time, by default `event_times_`."""
+        """(n, len(times)): the probability of outliving each time, by default `event_times_`.
+
+        By default each row can also be called as a function of time, as in scikit-survival.
+        """
         return predict_survival(self._model, X, times, offset=offset, covariates=covariates)
 
     def score(

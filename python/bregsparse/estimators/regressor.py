@@ -26,6 +26,7 @@ class BregmanRegressor(MultiOutputMixin, RegressorMixin, BregmanEstimator, Regre
     tau : the prior's τ, on standardised columns
     size_penalty : the power of the prior on supports; 0 leaves the plain marginal likelihood
     dispersion : "auto", or a known φ
+    trim_outliers : set isolated gross errors in y aside, and list them in `outliers_`
     calibrate : raise the cost of a feature where heavy tails or a tiny sample would fool it
     fit_intercept : whether to fit one
     unpenalized : columns of X, by name or index, that are always in and never count as selected
@@ -33,7 +34,7 @@ class BregmanRegressor(MultiOutputMixin, RegressorMixin, BregmanEstimator, Regre
     screen : keep this many features by `sis` first; None searches them all
     posterior : False finds the mode alone, and predicts with it
     background : also give every feature a tiny effect, as for polygenic traits and relatives
-    n_jobs : threads; None for all cores. The result is the same for any number.
+    n_jobs : threads; None for all cores, or a joblib worker's share. No result depends on it.
     random_state : seeds the guard's permutations and the posterior's draws
     verbose : show a progress bar
     """

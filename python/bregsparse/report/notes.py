@@ -66,8 +66,7 @@ def _cap(model: Model) -> Iterator[str]:
 
 
 def _redundancy(model: Model) -> Iterator[str]:
-    fixed = model.fixed
-    names = [*model.schema.names(fixed.unpenalized), *model.covariate_names]
+    fixed, names = model.fixed, model.fixed_names
     dropped = [names[index] for index in np.setdiff1d(np.arange(fixed.n_raw), fixed.kept)]
     if dropped:
         listed = ", ".join(dropped[:5]) + (f" and {len(dropped) - 5} more" if dropped[5:] else "")
@@ -77,6 +76,12 @@ def _redundancy(model: Model) -> Iterator[str]:
 def notes_on(model: Model) -> list[str]:
     solution = model.solution
     notes = [*_emptiness(model), *_separation(model), *_cap(model), *_redundancy(model)]
+    if len(model.outliers):
+        notes.insert(
+            0,
+            f"The response at {model.outliers} lies far from all other values, and no feature "
+            "explains it. It was set aside as an error: check it.",
+        )
     if not solution.converged:
         notes.append(
             "The fit did not converge, so its numbers may be off. The mean may lie on the edge of "

@@ -136,6 +136,8 @@ def _facts(table: Table) -> dict[str, str]:
     if solution.posterior is not None:
         facts["Expected number"] = f"{solution.posterior.probabilities.sum():.2f}"
         facts["Credible sets"] = f"{len(table.sets):,} at {100 * table.level:g}%"
+    if references := model.reference_levels:
+        facts["Reference levels"] = ", ".join(f"{name}={v}" for name, v in references.items())
     if solution.background is not None:
         share = solution.background.share
         facts["Background"] = f"{share:.0%} of the variance that the selected features leave"

@@ -71,20 +71,19 @@ class Table:
     def _effects(
         self, rows: np.ndarray, values: np.ndarray, supports: Supports, fill: float
     ) -> np.ndarray:
-        """From (terms, outputs) on standardised columns to each row's outputs in its own units."""
+        """From (outputs, terms) on standardised columns to each row's outputs in its own units."""
         fixed = self.model.fixed
         keys = np.concatenate([self.fixed_rows[fixed.kept], supports.features])
-        in_units = values / self.model.term_scales(supports)[:, None]
+        in_units = (values / self.model.term_scales(supports)).T
         return _look_up(rows, keys, in_units[int(fixed.has_intercept) :], fill).ravel()
 
     def _uncertainty(self, rows: np.ndarray) -> dict[str, Any]:
-        posterior, outputs = self.posterior, self.model.solution.outputs
+        model, posterior = self.model, self.posterior
         if posterior is None or len(rows) == 0:
             return dict.fromkeys(_UNCERTAINTY, np.nan)
-        averaged = posterior.intervals(outputs, self.level, conditional=False)
-        given = posterior.intervals(outputs, self.level, conditional=True)
-        means = posterior.conditional_means(outputs)
-        parts = (averaged[..., 0], averaged[..., 1], means, given[..., 0], given[..., 1])
+        averaged = model.intervals(self.level, conditional=False)
+        given = model.intervals(self.level, conditional=True)
+        parts = (*averaged, model.conditional_means(), *given)
         return {
             name: self._effects(rows, part, posterior.supports, np.nan if "_if_" in name else 0.0)
             for name, part in zip(_UNCERTAINTY, parts, strict=True)
@@ -112,7 +111,7 @@ class Table:
             columns["response"] = np.tile(np.array(output_names(model), dtype=object), len(rows))
         columns |= {
             "selected": np.isin(index, self.selected).astype(np.int64),
-            "coef": self._effects(rows, mode.coef @ model.solution.outputs, mode, 0.0),
+            "coef": self._effects(rows, model.in_outputs(mode.coef), mode, 0.0),
             "pip": self.probabilities(rows).repeat(n_outputs),
             **self._uncertainty(rows),
             "credible_set": pd.arrays.IntegerArray(set_numbers, set_numbers == 0),
