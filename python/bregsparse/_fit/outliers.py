@@ -115,7 +115,7 @@ def _isolated(
     total = weights.sum()
     is_isolated = np.zeros(sizes.shape, dtype=bool)
     for column, size in enumerate(sizes.T):
-        order = np.argsort(-size, kind="stable")[: np.count_nonzero(size)]
+        order = np.argsort(-size)[: np.count_nonzero(size)]
         ranks, gaps = weights[order].cumsum()[:-1], -np.diff(np.log(size[order]))
         is_wide = (gaps > np.log(least_ratio)) & (ranks <= max(1, _MAX_SHARE * total))
         for j in np.flatnonzero(is_wide):

@@ -50,9 +50,3 @@ class FeatureRanges:
         matters = importances >= _LEAST_CHECKED
         ranges = column_ranges(features.columns(columns[matters])[rows])
         return cls(columns[matters], importances[matters], ranges)
-
-
-def excess(values: np.ndarray, ranges: np.ndarray) -> np.ndarray:
-    """How far each value lies outside its column's range, in widths of that range."""
-    low, high = ranges
-    return np.maximum(low - values, values - high) / np.where(high > low, high - low, np.inf)

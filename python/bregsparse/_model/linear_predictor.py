@@ -10,7 +10,7 @@ from .._input.features import Features, as_features
 from .._input.parameters import estimator_name
 from .._input.samples import as_offset
 from .._warn import warn
-from .extrapolation import RATE_CEILING, excess
+from .extrapolation import RATE_CEILING
 from .model import Model
 from .rows import Rows
 
@@ -88,15 +88,27 @@ class LinearPredictor:
         shared, ours, theirs = np.intersect1d(
             self.supports.features, known.features, return_indices=True
         )
-        distances = excess(values[:, ours], known.ranges[:, theirs]) * known.importances[theirs]
+        checks = [
+            (values[:, column], *known.ranges[:, j], known.importances[j], name)
+            for column, j, name in zip(ours, theirs, model.schema.names(shared), strict=True)
+        ]
         if model.fixed.ranges is not None:
-            distances = np.hstack([distances, excess(fixed_values, model.fixed.ranges)])
-        rows = np.flatnonzero((distances > 1).any(axis=1))
-        if len(rows):
-            names = [*model.schema.names(shared), *np.array(model.fixed_names)[model.fixed.kept]]
+            names = model.fixed_names
+            checks += [
+                (fixed_values[:, j], *model.fixed.ranges[:, j], 1.0, names[raw])
+                for j, raw in enumerate(model.fixed.kept)
+            ]
+        distant = {}
+        for column, low, high, importance, name in checks:
+            margin = (high - low) / importance
+            if margin and (column.min() < low - margin or column.max() > high + margin):
+                distant[name] = (column < low - margin) | (column > high + margin)
+        if distant:
+            rows = Rows.of(features, np.flatnonzero(np.any(list(distant.values()), axis=0)))
+            others = f", as do {len(distant) - 1} more terms" if len(distant) > 1 else ""
             warn(
-                f"{names[distances.max(axis=0).argmax()]} lies far outside its range in training; "
-                f"the prediction for {Rows.of(features, rows)} is an extrapolation"
+                f"{next(iter(distant))} lies far outside its range in training{others}; "
+                f"the prediction for {rows} is an extrapolation"
             )
 
     def _bounded(self, eta: np.ndarray, given_offset: np.ndarray) -> np.ndarray:

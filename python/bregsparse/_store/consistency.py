@@ -83,7 +83,7 @@ def _check_training(model: Model) -> None:
     require(names is None or len(names) == n_outliers, "outliers/names does not match the rows")
     if (known := model.feature_ranges) is not None:
         length = _indices(known.features, "feature_ranges/features", model.schema.n_features)
-        _floats(known.importances, "feature_ranges/importances", length, least=0)
+        _floats(known.importances, "feature_ranges/importances", length, least=1e-100)
         _floats(known.ranges, "feature_ranges/ranges", 2, length)
     if (bounds := model.linear_bounds) is not None:
         _shaped(bounds, "linear_bounds", "f", 2)
