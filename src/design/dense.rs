@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use ndarray::{ArrayView1, ArrayView2, s};
 
-use super::{Design, Element, Probe, Sums, Sweep};
+use super::{Design, Element, Probe, Sums, Sweep, chunks};
 use crate::kernels::{self, Columns, extend_rows, vectorized, zeros};
 
 /// A tile of X is read from memory once, and then serves every part of a probe from cache.
@@ -37,13 +37,6 @@ fn lines<'a, T: Element>(tile: ArrayView2<'a, T>, buffers: &'a mut Columns) -> V
         })
     };
     tile.into_outer_iter().zip(buffers).map(line).collect()
-}
-
-fn chunks(range: Range<usize>, size: usize) -> impl Iterator<Item = Range<usize>> {
-    let end = range.end;
-    range
-        .step_by(size)
-        .map(move |start| start..end.min(start + size))
 }
 
 impl<T: Element> Dense<'_, T> {

@@ -16,6 +16,13 @@ type Block = [u8; BLOCK_BYTES];
 /// The value of each of the four codes.
 pub type Table = [f32; 4];
 
+/// Dividing by this brings a vector into the range of single precision. It is a power of two, so
+/// that small whole numbers stay exact.
+pub fn single_precision_scale(vector: &[f64]) -> f64 {
+    let largest = vector.iter().fold(1e-300, |a: f64, b| a.max(b.abs()));
+    largest.log2().ceil().exp2()
+}
+
 /// Up to [`GROUP`] vectors, indexed by block, step and vector.
 struct Group {
     width: usize,
@@ -24,7 +31,6 @@ struct Group {
 
 pub struct ArrangedVectors {
     groups: Vec<Group>,
-    /// Dividing by these brings each vector into the range of single precision.
     scales: Vec<f64>,
 }
 
@@ -32,12 +38,7 @@ impl ArrangedVectors {
     /// Entry i of each vector belongs to sample `samples[i]` of the file; all others get zero.
     pub fn new(vectors: &[&[f64]], samples: &[usize], file_samples: usize) -> Self {
         let steps = file_samples.div_ceil(4 * BLOCK_BYTES) * STEPS;
-        // A power of two, so that small whole numbers stay exact.
-        let scale = |vector: &&[f64]| {
-            let largest = vector.iter().fold(1e-300, |a: f64, b| a.max(b.abs()));
-            largest.log2().ceil().exp2()
-        };
-        let scales: Vec<f64> = vectors.iter().map(scale).collect();
+        let scales: Vec<f64> = vectors.iter().map(|v| single_precision_scale(v)).collect();
         let arrange = |(vectors, scales): (&[&[f64]], &[f64])| {
             let width = vectors.len();
             let mut values = vec![[0.0; 8]; steps * width];

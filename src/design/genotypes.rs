@@ -7,11 +7,17 @@ use std::ops::Range;
 use std::sync::OnceLock;
 
 use super::genotype_kernel::{ArrangedVectors, Table};
-use super::{Design, Moments, Probe, Sums, Sweep, Weighting};
+use super::genotype_tables::{TILE, TableVectors, Variant};
+use super::{Design, Moments, Probe, Sums, Sweep, Weighting, chunks};
 use crate::error::{Result, require};
-use crate::kernels::{Columns, add_combination, slices, vectorized, zeros};
+use crate::kernels::{Columns, vectorized};
 
 const MISSING: usize = 1;
+/// The direct kernel takes two, three or four variants at a time.
+const VARIANTS_IN_STEP: usize = 12;
+/// With fewer vectors the tables' lanes lie idle, and with fewer columns filling them does not pay.
+const LEAST_TABLE_VECTORS: usize = 6;
+const LEAST_TABLE_COLUMNS: usize = 384;
 
 /// The bytes of a `.bed` file after its header.
 pub type PackedFile<'a> = &'a [u8];
@@ -128,6 +134,44 @@ impl<'a> Genotypes<'a> {
     fn arrange(&self, vectors: &[&[f64]]) -> ArrangedVectors {
         ArrangedVectors::new(vectors, self.samples, self.file_samples)
     }
+
+    fn variant(&self, column: usize) -> Variant<'a> {
+        let has_missing = self.counts(column)[MISSING] > 0;
+        let mean = has_missing.then(|| self.dosages(column)[MISSING] as f32);
+        (self.bytes(column), mean)
+    }
+
+    /// What the counting reads of this many variants is still in cache for the products.
+    fn cached_width(&self) -> usize {
+        ((1 << 20) / self.file_samples / VARIANTS_IN_STEP).clamp(4, 40) * VARIANTS_IN_STEP
+    }
+
+    /// Products with the variants, each decoded by its table.
+    fn products(
+        &self,
+        columns: Range<usize>,
+        vectors: &ArrangedVectors,
+        table: impl Fn(usize) -> Table,
+    ) -> Columns {
+        let variants: Vec<&[u8]> = columns.clone().map(|j| self.bytes(j)).collect();
+        vectors.products(&variants, &columns.map(table).collect::<Vec<_>>())
+    }
+
+    /// `None` stands for weights of one.
+    fn moments(&self, columns: Range<usize>, weights: Option<&ArrangedVectors>) -> Vec<Moments> {
+        let by_code = weights.map(|weights| {
+            [0, 1, 2, 3].map(|wanted| {
+                let indicator = [0, 1, 2, 3].map(|code| f32::from(code == wanted));
+                self.products(columns.clone(), weights, |_| indicator)
+                    .remove(0)
+            })
+        });
+        let totals = |j: usize| match &by_code {
+            Some(by_code) => by_code.each_ref().map(|totals| totals[j - columns.start]),
+            None => self.counts(j).map(f64::from),
+        };
+        (columns.clone().map(|j| moments(self.dosages(j), totals(j)))).collect()
+    }
 }
 
 /// The moments of a variant, from the total weight of the samples with each code.
@@ -148,51 +192,66 @@ impl Design for Genotypes<'_> {
     }
 
     fn block_width(&self) -> usize {
-        // What the counting reads should still be in cache for the products.
-        ((1 << 20) / self.file_samples / 12).clamp(4, 40) * 12
+        // Wide enough for the tables to pay, while there are blocks for many threads.
+        let width = (self.variants.len() / 16).clamp(self.cached_width(), TILE);
+        width / VARIANTS_IN_STEP * VARIANTS_IN_STEP
     }
 
     fn sweep<'a>(&'a self, probe: &'a Probe<'a>) -> Sweep<'a> {
-        let vectors = self.arrange(&probe.vectors);
+        let (arranged, for_tables) = (OnceLock::new(), OnceLock::new());
         let arrange_unless_unit = |weighting: &Weighting| {
             let is_unit = weighting.weights.iter().all(|&weight| weight == 1.0);
             (!is_unit).then(|| self.arrange(&[weighting.weights]))
         };
         let weightings: Vec<_> = probe.weightings.iter().map(arrange_unless_unit).collect();
         Box::new(move |columns| {
-            let variants: Vec<&[u8]> = columns.clone().map(|j| self.bytes(j)).collect();
-            let dosages: Vec<[f64; 4]> = columns.clone().map(|j| self.dosages(j)).collect();
-            let tables: Vec<Table> = dosages.iter().map(|d| d.map(|x| x as f32)).collect();
-            let block_moments = |weights: &Option<ArrangedVectors>| {
-                let by_code = weights.as_ref().map(|weights| {
-                    [0, 1, 2, 3].map(|wanted| {
-                        let indicator = [0, 1, 2, 3].map(|code| f32::from(code == wanted));
-                        let tables = vec![indicator; variants.len()];
-                        weights.products(&variants, &tables).remove(0)
-                    })
-                });
-                let totals = |j: usize| match &by_code {
-                    Some(by_code) => by_code.each_ref().map(|totals| totals[j]),
-                    None => self.counts(columns.start + j).map(f64::from),
-                };
-                let variant = |j| moments(dosages[j], totals(j));
-                (0..variants.len()).map(variant).collect()
+            let uses_tables =
+                probe.vectors.len() >= LEAST_TABLE_VECTORS && columns.len() >= LEAST_TABLE_COLUMNS;
+            let mut sums = Sums {
+                products: vec![Vec::new(); probe.vectors.len()],
+                moments: vec![Vec::new(); weightings.len()],
             };
-            Sums {
-                products: vectors.products(&variants, &tables),
-                moments: weightings.iter().map(block_moments).collect(),
+            for part in chunks(columns.clone(), self.cached_width()) {
+                for (moments, weights) in sums.moments.iter_mut().zip(&weightings) {
+                    moments.extend(self.moments(part.clone(), weights.as_ref()));
+                }
+                if !uses_tables {
+                    let vectors = arranged.get_or_init(|| self.arrange(&probe.vectors));
+                    let dosages = |j: usize| self.dosages(j).map(|x| x as f32);
+                    let products = self.products(part, vectors, dosages);
+                    (sums.products.iter_mut().zip(products))
+                        .for_each(|(all, more)| all.extend(more));
+                }
             }
+            if uses_tables {
+                let vectors = for_tables.get_or_init(|| {
+                    TableVectors::new(&probe.vectors, self.samples, self.file_samples)
+                });
+                let variants: Vec<Variant> = columns.map(|j| self.variant(j)).collect();
+                sums.products = vectors.products(&variants);
+            }
+            sums
         })
     }
 
     fn combine(&self, columns: Range<usize>, coefficients: &[&[f64]]) -> Columns {
-        let mut out = zeros(self.samples.len(), coefficients.len());
-        let columns: Vec<usize> = columns.collect();
-        for (first, tile) in (0..).step_by(8).zip(columns.chunks(8)) {
-            let coefficient = |j: usize, v: usize| coefficients[v][first + j];
-            add_combination(&slices(&self.gather(tile)), coefficient, &mut out);
+        // Where all calls agree, a missing one must round just as they do.
+        let [all_two, all_none] =
+            [0x00, 0xFF].map(|byte| vec![byte; self.file_samples.div_ceil(4)]);
+        let variant = |j: usize| match self.variant(j) {
+            (_, Some(2.0)) => (&all_two[..], None),
+            (_, Some(0.0)) => (&all_none[..], None),
+            variant => variant,
+        };
+        let places: Vec<usize> = (0..columns.len()).collect();
+        let vectors = TableVectors::new(coefficients, &places, places.len());
+        let variants: Vec<Variant> = columns.map(variant).collect();
+        let of_file = vectors.combinations(&variants, self.file_samples);
+        if self.samples.iter().copied().eq(0..self.file_samples) {
+            return of_file;
         }
-        out
+        let in_view = |all: Vec<f64>| self.samples.iter().map(|&i| all[i]).collect();
+        of_file.into_iter().map(in_view).collect()
     }
 
     fn gather(&self, columns: &[usize]) -> Columns {

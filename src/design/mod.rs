@@ -2,6 +2,7 @@
 
 mod dense;
 mod genotype_kernel;
+mod genotype_tables;
 mod genotypes;
 mod sparse;
 #[cfg(test)]
@@ -93,11 +94,18 @@ pub trait Design: Sync {
     fn sweep<'a>(&'a self, probe: &'a Probe<'a>) -> Sweep<'a>;
 
     /// `X[:, columns] b` for each vector b, on one thread. Equal rows get bit-equal results.
-    /// Genotypes are combined in single precision.
+    /// Genotypes are combined in single precision, and are quickest by a thousand columns or more.
     fn combine(&self, columns: Range<usize>, coefficients: &[&[f64]]) -> Columns;
 
     /// Exact dense copies of a few columns.
     fn gather(&self, columns: &[usize]) -> Columns;
+}
+
+fn chunks(range: Range<usize>, size: usize) -> impl Iterator<Item = Range<usize>> {
+    let end = range.end;
+    range
+        .step_by(size)
+        .map(move |start| start..end.min(start + size))
 }
 
 /// A number type that X may be stored in.

@@ -3,7 +3,7 @@
 use ndarray::{Array2, ShapeBuilder, s};
 
 use super::*;
-use crate::kernels::{dot, slices};
+use crate::kernels::{add_combination, cross, dot, slices, zeros};
 use crate::testing::{assert_close, random_columns};
 
 fn assert_combines(design: &dyn Design, x: &Columns, columns: Range<usize>) {
@@ -121,5 +121,70 @@ fn missing_calls_take_the_mean_of_the_samples_in_view() {
     ] {
         let genotypes = Genotypes::new(vec![&packed], 4, &samples, &[0, 1]).unwrap();
         assert_conforms(&genotypes, &vec![dosages; 2]);
+    }
+}
+
+#[test]
+fn genotypes_times_many_vectors_match_their_decoded_columns() {
+    // Between them, the shapes cross every tile of the tables, in both directions.
+    let shapes = [
+        (3, 400, 6),
+        (261, 2100, 9),
+        (2307, 390, 24),
+        (16_500, 384, 7),
+        (9, 16_500, 35),
+    ];
+    for (file_samples, p, n_vectors) in shapes {
+        let stride = usize::div_ceil(file_samples, 4);
+        let mut packed = vec![0_u8; stride * p];
+        for (j, draws) in random_columns(file_samples, p, 1).iter().enumerate() {
+            let missing = [0.0, 0.02, 0.5, 1.0][j % 4];
+            for i in 0..file_samples {
+                let draw = draws[i % (file_samples - 1)].abs();
+                let call = if j % 5 == 0 { j } else { (draw * 1e4) as usize };
+                let code = if draw < missing {
+                    1
+                } else {
+                    [0, 2, 3][call % 3]
+                };
+                packed[j * stride + i / 4] |= code << (2 * (i % 4));
+            }
+        }
+        let variants: Vec<usize> = (0..p).rev().collect();
+        let some = (0..file_samples).filter(|i| i % 7 != 1).chain([0]);
+        for samples in [(0..file_samples).collect(), some.collect::<Vec<_>>()] {
+            let genotypes =
+                Genotypes::new(vec![&packed], file_samples, &samples, &variants).unwrap();
+            let x = genotypes.gather(&(0..p).collect::<Vec<_>>());
+            let assert_near = |ours: &Columns, expected: &Columns| {
+                assert_eq!(
+                    (ours.len(), ours[0].len()),
+                    (expected.len(), expected[0].len())
+                );
+                for (ours, expected) in ours.iter().zip(expected) {
+                    let size = expected.iter().fold(0.0, |a: f64, b| a.max(b.abs()));
+                    assert!((ours.iter().zip(expected)).all(|(a, b)| (a - b).abs() < 1e-5 * size));
+                }
+            };
+            let [vectors, coefficients] = [samples.len(), p].map(|length| {
+                let mut vectors = random_columns(length, n_vectors, 2);
+                vectors[1].iter_mut().for_each(|x| *x *= 1e-60);
+                vectors
+            });
+            let probe = Probe {
+                vectors: slices(&vectors),
+                weightings: Vec::new(),
+            };
+            assert_near(
+                &genotypes.sweep(&probe)(0..p).products,
+                &cross(&slices(&x), &probe.vectors),
+            );
+
+            let mut expected = zeros(samples.len(), n_vectors);
+            add_combination(&slices(&x), |j, v| coefficients[v][j], &mut expected);
+            let combined = genotypes.combine(0..p, &slices(&coefficients));
+            assert_near(&combined, &expected);
+            assert!(combined.iter().all(|sums| sums.first() == sums.last()));
+        }
     }
 }
