@@ -1,7 +1,7 @@
 //! The curvature of a loss that compares samples with each other.
 
 use super::{Coupling, Expansion, SampleCoupling};
-use crate::kernels::{add_scaled, map_rows, weighted_squares};
+use crate::kernels::{Columns, add_scaled, map_rows, weighted_squares};
 
 /// Along a column that is constant within strata, the curvature is zero but for rounding. This
 /// much for each sample keeps it positive.
@@ -43,10 +43,22 @@ struct OffDiagonal<C> {
     correction: Vec<f64>,
 }
 
+impl<C> OffDiagonal<C> {
+    fn correct(&self, x: &[f64], shared: &[f64]) -> Vec<f64> {
+        map_rows([shared, &self.correction, x], |[shared, c, x]| {
+            shared + c * x
+        })
+    }
+}
+
 impl<C: SampleCoupling> SampleCoupling for OffDiagonal<C> {
     fn multiply(&self, x: &[f64]) -> Vec<f64> {
-        let columns = [&self.shared.multiply(x)[..], &self.correction, x];
-        map_rows(columns, |[shared, correction, x]| shared + correction * x)
+        self.correct(x, &self.shared.multiply(x))
+    }
+
+    fn multiply_all(&self, columns: &[&[f64]]) -> Columns {
+        let pairs = columns.iter().zip(self.shared.multiply_all(columns));
+        pairs.map(|(x, shared)| self.correct(x, &shared)).collect()
     }
 
     fn squares(&self, columns: &[&[f64]]) -> Vec<f64> {

@@ -123,6 +123,10 @@ pub struct Expansion {
 pub trait SampleCoupling: Send + Sync {
     fn multiply(&self, x: &[f64]) -> Vec<f64>;
 
+    fn multiply_all(&self, columns: &[&[f64]]) -> Columns {
+        columns.iter().map(|x| self.multiply(x)).collect()
+    }
+
     /// xᵀCx for each column.
     fn squares(&self, columns: &[&[f64]]) -> Vec<f64>;
 }
@@ -147,13 +151,24 @@ impl Expansion {
     /// Multiplies by the curvature, or by its summary where outputs are coupled.
     pub fn weigh(&self, x: &[f64]) -> Vec<f64> {
         match &self.coupling {
-            Coupling::Samples(shared) => {
-                map_rows([x, &self.weights, &shared.multiply(x)], |[x, w, c]| {
-                    x * w - c
-                })
-            }
+            Coupling::Samples(shared) => self.weigh_less(x, &shared.multiply(x)),
             _ => product(x, &self.weights),
         }
+    }
+
+    /// [`Self::weigh`] for each column, which is quicker together where samples are coupled.
+    pub fn weigh_all(&self, columns: &[&[f64]]) -> Columns {
+        let Coupling::Samples(shared) = &self.coupling else {
+            return columns.iter().map(|x| self.weigh(x)).collect();
+        };
+        let pairs = columns.iter().zip(shared.multiply_all(columns));
+        pairs
+            .map(|(x, shared)| self.weigh_less(x, &shared))
+            .collect()
+    }
+
+    fn weigh_less(&self, x: &[f64], shared: &[f64]) -> Vec<f64> {
+        map_rows([x, &self.weights, shared], |[x, w, c]| x * w - c)
     }
 
     /// xᵀ `weigh(x)` for each column.
@@ -177,10 +192,7 @@ impl Expansion {
     pub fn hessian(&self, columns: &[&[f64]]) -> Vec<f64> {
         match &self.coupling {
             Coupling::None => weighted_gram(columns, &self.weights),
-            Coupling::Samples(_) => {
-                let weighed: Columns = columns.iter().map(|x| self.weigh(x)).collect();
-                cross(columns, &slices(&weighed)).concat()
-            }
+            Coupling::Samples(_) => cross(columns, &slices(&self.weigh_all(columns))).concat(),
             Coupling::Outputs(coupling) => {
                 let m = self.block();
                 let size = columns.len() * m;

@@ -67,6 +67,8 @@ fn assert_derivatives(divergence: &dyn Divergence, response: &Response, eta: &[f
     assert!(expansion.weights.iter().all(|&weight| weight > 0.0));
     let columns = random_columns(eta.len(), 5, 12);
     let curvatures = expansion.curvatures_along(&slices(&columns));
+    let one_by_one: Columns = columns.iter().map(|x| expansion.weigh(x)).collect();
+    assert_eq!(expansion.weigh_all(&slices(&columns)), one_by_one);
     for (x, curvature) in columns.iter().zip(curvatures) {
         let (weighed, (_, changes)) = (expansion.weigh(x), slopes(divergence, response, eta, x));
         (weighed.iter().zip(changes)).for_each(|(&ours, change)| assert_close(ours, -change, 1e-6));

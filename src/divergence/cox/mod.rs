@@ -56,6 +56,11 @@ impl Steps {
     }
 }
 
+#[inline(always)]
+fn add<const K: usize>(sum: &mut [f64; K], factor: f64, x: [f64; K]) {
+    *sum = from_fn(|k| sum[k] + factor * x[k]);
+}
+
 /// The linear map from a column x to each tie's Σ risk · x, over its survivors and over its events.
 struct Risks {
     sets: Arc<RiskSets>,
@@ -116,44 +121,48 @@ impl Risks {
     /// The map, on `K` columns at once.
     #[inline(always)]
     fn sums<const K: usize>(&self, x: impl Fn(usize) -> [f64; K]) -> Vec<[[f64; K]; 2]> {
-        let add = |sum: [f64; K], factor: f64, x: [f64; K]| from_fn(|k| sum[k] + factor * x[k]);
         let (mut running, mut sum) = (vec![[0.0; K]; self.members.len()], [0.0; K]);
         let members = self.sets.members.iter().zip(&self.members);
         for ((member, &[carried, risk]), running) in members.zip(&mut running) {
             if carried != 1.0 {
-                sum = add([0.0; K], carried, sum);
+                sum = from_fn(|k| sum[k] * carried);
             }
-            sum = add(sum, risk, x(member.row));
+            add(&mut sum, risk, x(member.row));
             *running = sum;
         }
         let mut sums = vec![[[0.0; K]; 2]; self.sets.counts.len()];
         for (prefix, &factor) in self.sets.prefixes.iter().zip(&self.prefixes) {
-            sums[prefix.tie][0] = add(sums[prefix.tie][0], factor, running[prefix.member]);
+            add(&mut sums[prefix.tie][0], factor, running[prefix.member]);
         }
         for (event, &risk) in self.sets.events.iter().zip(&self.events) {
-            sums[event.tie][1] = add(sums[event.tie][1], risk, x(event.row));
+            add(&mut sums[event.tie][1], risk, x(event.row));
         }
         sums
     }
 
     /// The map's transpose, with every risk raised to `POWER`: each row's risk times the sum of
     /// the first term over the ties that it outlives, and of the second at its own event.
-    fn spread<const POWER: i32>(&self, terms: impl Fn(usize) -> [f64; 2]) -> Vec<f64> {
-        let mut ending = vec![0.0; self.members.len()];
+    #[inline(always)]
+    fn spread<const POWER: i32, const K: usize>(&self, terms: &[[[f64; K]; 2]]) -> Vec<[f64; K]> {
+        let mut ending = vec![[0.0; K]; self.members.len()];
         for (prefix, factor) in self.sets.prefixes.iter().zip(&self.prefixes) {
-            ending[prefix.member] += factor.powi(POWER) * terms(prefix.tie)[0];
+            add(
+                &mut ending[prefix.member],
+                factor.powi(POWER),
+                terms[prefix.tie][0],
+            );
         }
-        let (mut out, mut sum) = (vec![0.0; self.n_rows], 0.0);
+        let (mut out, mut sum) = (vec![[0.0; K]; self.n_rows], [0.0; K]);
         let members = self.sets.members.iter().zip(&self.members);
         for ((member, &[carried, risk]), ending) in members.zip(ending).rev() {
-            sum += ending;
-            out[member.row] += risk.powi(POWER) * sum;
+            add(&mut sum, 1.0, ending);
+            add(&mut out[member.row], risk.powi(POWER), sum);
             if carried != 1.0 {
-                sum *= carried.powi(POWER);
+                sum = from_fn(|k| sum[k] * carried.powi(POWER));
             }
         }
         for (event, risk) in self.sets.events.iter().zip(&self.events) {
-            out[event.row] += risk.powi(POWER) * terms(event.tie)[1];
+            add(&mut out[event.row], risk.powi(POWER), terms[event.tie][1]);
         }
         out
     }
@@ -165,13 +174,35 @@ struct Shared {
     steps: Vec<Steps>,
 }
 
+impl Shared {
+    #[inline(always)]
+    fn multiply_lanes<const K: usize>(&self, columns: [&[f64]; K]) -> Vec<[f64; K]> {
+        let mut terms = self.risks.sums::<K>(|row| from_fn(|k| columns[k][row]));
+        for (terms, steps) in terms.iter_mut().zip(&self.steps) {
+            let ([a, b, c], [s, l]) = (steps.second, *terms);
+            *terms = [
+                from_fn(|k| a * s[k] + b * l[k]),
+                from_fn(|k| b * s[k] + c * l[k]),
+            ];
+        }
+        self.risks.spread::<1, K>(&terms)
+    }
+}
+
 impl SampleCoupling for Shared {
     fn multiply(&self, x: &[f64]) -> Vec<f64> {
-        let sums = self.risks.sums(|row| [x[row]]);
-        self.risks.spread::<1>(|tie| {
-            let ([a, b, c], [[s], [l]]) = (self.steps[tie].second, sums[tie]);
-            [a * s + b * l, b * s + c * l]
-        })
+        self.multiply_lanes([x]).into_flattened()
+    }
+
+    fn multiply_all(&self, columns: &[&[f64]]) -> Columns {
+        let of_four = |columns: &[&[f64]]| {
+            let rows = vectorized(
+                #[inline(always)]
+                || self.multiply_lanes(quartet(columns, 0, self.risks.n_rows)),
+            );
+            (0..columns.len()).map(move |k| rows.iter().map(|row| row[k]).collect())
+        };
+        columns.chunks(4).flat_map(of_four).collect()
     }
 
     fn squares(&self, columns: &[&[f64]]) -> Vec<f64> {
@@ -211,11 +242,18 @@ impl Divergence for Cox {
             return Ok(None);
         }
 
-        let expected = risks.spread::<1>(|tie| steps[tie].first);
+        let terms = |of: fn(&Steps) -> [f64; 2]| -> Vec<_> {
+            steps.iter().map(|steps| of(steps).map(|x| [x])).collect()
+        };
+        let expected = risks
+            .spread::<1, 1>(&terms(|steps| steps.first))
+            .into_flattened();
         let residual = map_rows([events, frequencies, &expected], |[e, w, mean]| {
             e * w - mean
         });
-        let squares = risks.spread::<2>(|tie| [steps[tie].second[0], steps[tie].second[2]]);
+        let squares = risks
+            .spread::<2, 1>(&terms(|steps| [steps.second[0], steps.second[2]]))
+            .into_flattened();
         let curvature = Curvature {
             variances: map_rows([&expected, &squares, frequencies], |[mean, square, w]| {
                 mean - square / w.max(1.0)
