@@ -28,7 +28,7 @@ def _run(problem: Problem, options: list[str]) -> dict[str, Any]:
         files = [f"--bfile={problem.X}", "--phenoFile=trait", "--phenoCol=y", "--statsFile=stats"]
         before = os.times()
         command = ["bolt", "--numThreads=1", *files, *options]
-        subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL)
+        subprocess.run(command, cwd=folder, check=True, capture_output=True)
         result: dict[str, Any] = {"seconds": sum(os.times()[2:4]) - sum(before[2:4])}
         if options == MIXTURE:
             coef = pd.read_csv(folder / "betas", sep="\t")["BETA"].to_numpy()

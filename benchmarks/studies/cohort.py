@@ -13,7 +13,7 @@ from ..timing import DEFAULT, Timing, measure
 
 LARGE_CASES = ["large-gaussian", "large-binomial"]
 CASES = ["accuracy", "speed", *LARGE_CASES]
-TRAITS, BOLT_TRAITS = 4, 2
+TRAITS, BOLT_TRAITS = 4, 1  # its mixture takes twelve minutes a trait
 LARGE_N, LARGE_P, PREVALENCE = 50_000, 100_000, 0.2
 
 
