@@ -55,7 +55,7 @@ def install() -> None:
 
     Its environments `python`, `adelie` and `r` may be links to existing ones, which are left
     as they are. R comes from conda-forge, through micromamba. BOLT-LMM is taken from the PATH
-    (Debian's `bolt-lmm`), and the `cohort` study needs `msprime` in our own environment.
+    (Debian's `bolt-lmm`), and the `cohort` study needs the `benchmarks` extra.
     """
     for name, packages in PIP_PACKAGES.items():
         folder = ENVIRONMENTS / name

@@ -24,7 +24,8 @@ NOTE = (
     "from its chains' spread. `effort`: the default fit, beside runs at 100 times the effort. A "
     f"probable feature has over {PROBABLE} in either; it agrees within two errors of the "
     f"difference, plus {RESOLUTION}. A silent miss is a gap that the reference's error does not "
-    "explain, without both converged_=False and a warning."
+    "explain, without both converged_=False and a warning. --reps multiplies the sampler's "
+    "steps, and is the number of runs at 100 times the effort."
 )
 
 
