@@ -3,9 +3,8 @@
 use super::{Coupling, Expansion, SampleCoupling};
 use crate::kernels::{Columns, add_scaled, map_rows, weighted_squares};
 
-/// Along a column that is constant within strata, the curvature is zero but for rounding. This
-/// much for each sample keeps it positive.
-const LEAST_CURVATURE: f64 = 1e-12;
+/// The weight of a sample that is compared with no other, and so has no curvature.
+const LEAST_WEIGHT: f64 = 1e-15;
 
 /// The curvature is `diagonal` less `shared`.
 pub(super) struct Curvature<C> {
@@ -18,19 +17,17 @@ pub(super) struct Curvature<C> {
 
 impl<C: SampleCoupling + 'static> Curvature<C> {
     pub fn into_expansion(self, loss: f64, residual: Vec<f64>, frequencies: &[f64]) -> Expansion {
-        let columns = [&self.variances[..], &self.diagonal, frequencies];
+        let weights = map_rows([&self.variances, frequencies], |[variance, w]| {
+            variance.max(LEAST_WEIGHT * w)
+        });
         let coupling = OffDiagonal {
-            correction: map_rows(columns, |[variance, diagonal, _]| {
-                variance.max(0.0) - diagonal
-            }),
+            correction: map_rows([&weights, &self.diagonal], |[w, diagonal]| w - diagonal),
             shared: self.shared,
         };
         Expansion {
             loss,
             residual: vec![residual],
-            weights: map_rows(columns, |[variance, _, w]| {
-                variance.max(0.0) + LEAST_CURVATURE * w
-            }),
+            weights,
             coupling: Coupling::Samples(Box::new(coupling)),
             shape: 0.0,
         }
