@@ -51,6 +51,11 @@ def specimens(folder):
             BregmanRegressor(families.NegativeBinomial(4.0), lam=[0.5, 1.0], posterior=False),
             *(X, (3 * amounts).round(), {"offset": X[:, 3] / 9}),
         ),
+        "matched": (BregmanClassifier(), X, y > 0, {"strata": np.arange(80) // 4}),
+        "centres": (
+            BregmanCox(),
+            *(X, np.c_[np.exp(-y) / 9, np.exp(-y), X[:, 4] < 2], {"strata": covariates["sex"]}),
+        ),
         "outliers": (
             BregmanRegressor(),
             frame.rename(index="s{}".format),

@@ -4,19 +4,22 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from .._input.features import Features, as_features
 from .._input.parameters import Parameters
+from .._input.response.survival import Survival
 from .._model.extrapolation import FeatureRanges, linear_bounds
 from .._model.model import Model
 from .._model.schema import Schema
 from .._model.solution import Solution
-from .._model.survival import Baseline, breslow_baseline
+from .._model.survival import breslow_baseline
 from .._warn import warn
 from .dispatch import solve
 from .outliers import trimmed_problem
 from .problem import Problem
 from .search import running
+from .task import Observations
 
 
 def fit(parameters: Parameters, X: Any, y: Any, sample_weight: Any = None, **data: Any) -> Model:
@@ -67,20 +70,34 @@ def _as_model(features: Features, problem: Problem, solution: Solution) -> Model
         feature_ranges=FeatureRanges.of(features, problem.task.rows, solution),
         linear_bounds=linear_bounds(response),
     )
-    if response.loss.name == "cox":
-        model = replace(model, baseline=_baseline(model, features, problem))
+    if response.is_conditional:
+        model = _with_level(model, features, problem)
     _warn_about(model)
     return model
 
 
-def _baseline(model: Model, features: Features, problem: Problem) -> Baseline:
+def _with_level(model: Model, features: Features, problem: Problem) -> Model:
+    """Adds what a conditional loss leaves unfitted and predictions need."""
     posterior, task = model.solution.posterior, problem.task
     supports = model.mode if posterior is None else posterior.supports
     coef = supports.coef if posterior is None else posterior.mean()
-    data = task.observations
-    eta = data.offset + task.terms(features, supports) @ coef
-    times, events = data.y.T
-    return breslow_baseline(times, events, data.weights, eta[:, 0])
+    data, labels = task.observations, problem.response.strata
+    eta = (data.offset + task.terms(features, supports) @ coef)[:, 0]
+    if task.loss.name == "cox":
+        survival = Survival.of_columns(data.y)
+        labels = None if labels is None else labels[task.rows]
+        return replace(model, baseline=breslow_baseline(survival, data.weights, eta, labels))
+    return replace(model, pooled_intercept=_pooled_intercept(data, eta))
+
+
+def _pooled_intercept(data: Observations, eta: np.ndarray) -> float:
+    """The intercept at which as many cases are expected as were seen."""
+    from scipy import optimize
+
+    shares = data.weights / data.weights.sum()
+    share = shares @ data.y[:, 0]
+    low, high = special.logit(share) - [eta.max() + 1, eta.min() - 1]
+    return float(optimize.brentq(lambda a: shares @ special.expit(eta + a) - share, low, high))
 
 
 def _warn_about(model: Model) -> None:

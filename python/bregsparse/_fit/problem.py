@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from .._input.columns import unpenalized_indices
+from .._input.covariates import stratum_labels
 from .._input.features import Features
-from .._input.fixed_terms import FixedTerms
+from .._input.fixed_terms import FixedTerms, with_strata
 from .._input.parameters import Parameters
 from .._input.response import Response, as_response
 from .._input.samples import frequency_weights, warn_of_odd_scale
@@ -45,19 +46,23 @@ class Problem:
         *,
         offset: Any = None,
         covariates: Any = None,
+        strata: Any = None,
     ) -> "Problem":
         settings = Settings.of(parameters)
         features.require_same_order(
-            y=y, sample_weight=sample_weight, offset=offset, covariates=covariates
+            y=y, sample_weight=sample_weight, offset=offset, covariates=covariates, strata=strata
         )
         weights = frequency_weights(sample_weight, features.shape[0])
-        response = as_response(parameters, y, weights, offset)
+        labels = None if strata is None else stratum_labels(strata, len(weights))
+        response = as_response(parameters, y, weights, offset, labels)
         if sample_weight is not None:
             warn_of_odd_scale(weights, is_measured=response.dispersion is None)
         unpenalized = unpenalized_indices(parameters.unpenalized, features)
-        has_intercept, has_offset = settings.has_intercept, offset is not None
-        # A shift of the linear predictor means nothing to Cox's loss, so it centres as well.
-        centred = has_intercept or response.loss.name == "cox"
+        has_intercept, has_offset = (
+            settings.has_intercept and not response.is_conditional,
+            offset is not None,
+        )
+        centred = has_intercept or response.is_conditional
         fixed, columns, basis = FixedTerms.learn(
             features,
             unpenalized,
@@ -65,6 +70,8 @@ class Problem:
             response.weights,
             has_intercept=has_intercept,
             centred=centred,
+            strata=labels,
+            is_conditional=response.is_conditional,
         )
         fixed_columns = columns
         rows = np.arange(len(response.weights)) if response.order is None else response.order
@@ -73,6 +80,8 @@ class Problem:
             rows = rows[response.weights[rows] > 0]
             data = Observations(response.y[rows], response.weights[rows], response.offset[rows])
             columns, basis = columns[rows], basis[rows]
+        if response.strata is not None:
+            basis = with_strata(basis, response.strata[rows], data.weights)
         n_fixed, total = columns.shape[1], float(data.weights.sum())
         if n_fixed >= total:
             raise ValueError(

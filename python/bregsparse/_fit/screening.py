@@ -71,6 +71,7 @@ def sis(
     sample_weight: Any = None,
     offset: Any = None,
     covariates: Any = None,
+    strata: Any = None,
     n_jobs: int | None = None,
 ) -> np.ndarray:
     """The indices of the `k` best features by marginal likelihood, best first.
@@ -87,4 +88,4 @@ def sis(
     """
     data = {"sample_weight": sample_weight, "offset": offset, "covariates": covariates}
     parameters = _parameters(family, y, n_jobs)
-    return _ranked(parameters, as_features(X), y, count(k, "k"), iterate, **data)
+    return _ranked(parameters, as_features(X), y, count(k, "k"), iterate, strata=strata, **data)

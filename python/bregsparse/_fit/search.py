@@ -73,7 +73,9 @@ def _read(task: Task, path: _core.Path) -> Searched:
     chosen = choose_lambda(modes.score, found["anchor"], found["is_separated"])
     is_separated, loss = bool(found["is_separated"][chosen]), float(found["losses"][chosen])
     y = task.observations.y
-    is_classifier = task.loss.name in ("bernoulli", "multinomial") and not (y % 1).any()
+    is_classifier = (
+        task.loss.name in ("bernoulli", "multinomial", "conditional_logistic") and not (y % 1).any()
+    )
     solution = Solution(
         lambdas=found["lambdas"],
         modes=modes,

@@ -25,7 +25,8 @@ class Task:
     # (n, q) columns under a flat prior, and (q, linear predictors) coefficients to start from.
     fixed: np.ndarray
     start: np.ndarray
-    # An orthonormal basis of the fixed columns besides the intercept, never whitened.
+    # An orthonormal basis of the fixed columns besides the intercept, and of the differences
+    # between strata that the loss conditions on. Never whitened.
     covariate_basis: np.ndarray
     centred: bool
     # Columns of X that are no candidates, ascending.

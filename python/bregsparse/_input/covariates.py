@@ -9,6 +9,7 @@ from .._checks import as_floats, require_rows
 from .._extras import is_instance
 
 MAX_LEVELS = 2000
+_STRATA = "strata"
 
 
 def _from_polars(column: Any) -> Any:
@@ -45,23 +46,38 @@ def _is_categorical(column: Any) -> bool:
     return column.dtype.name == "category" or any(isinstance(v, str | bytes) for v in column)
 
 
-def _as_levels(column: Any, name: str) -> np.ndarray:
+def _as_levels(column: Any, what: str) -> np.ndarray:
     import pandas as pd
 
     values = np.asarray(column, dtype=object)
-    if pd.isna(values).any():
-        raise ValueError(f"covariate {name!r} is missing at row {pd.isna(values).argmax()}")
+    if (is_missing := pd.isna(values) | np.ma.getmask(column)).any():
+        raise ValueError(f"{what} is missing at row {is_missing.argmax()}")
     # Whole numbers name the same level however they are stored.
     return np.array([str(int(v) if isinstance(v, float) and v % 1 == 0 else v) for v in values])
 
 
 def _levels_in(column: Any, name: str, rows: np.ndarray) -> list[str]:
     """In the column's own order if it declares one, and else sorted."""
-    found = np.unique(_as_levels(column, name)[rows])
+    found = np.unique(_as_levels(column, f"covariate {name!r}")[rows])
     if getattr(column.dtype, "ordered", False):
         declared = _as_levels(column.dtype.categories, name)
         found = declared[np.isin(declared, found)]
     return found.tolist()
+
+
+def stratum_labels(strata: Any, n_rows: int) -> np.ndarray:
+    """Each sample's stratum, as text."""
+    require_rows(strata, n_rows, "strata")
+    if np.ndim(strata) > 2 or np.shape(strata)[1:] not in ((), (1,)):
+        raise ValueError(f"strata must be one label for each sample, not shape {np.shape(strata)}")
+    return _as_levels(_as_table(strata)[0][0], "strata")
+
+
+def _columns_of(covariates: Any, n_rows: int) -> tuple[list[Any], list[str] | None]:
+    if covariates is None:
+        return [], None
+    require_rows(covariates, n_rows, "covariates")
+    return _as_table(covariates)
 
 
 @dataclass(frozen=True)
@@ -70,13 +86,20 @@ class CovariateCoding:
     is_named: bool
     # For each covariate its reference level and then those with indicators; None if it is numeric.
     levels: list[list[str] | None]
+    # Whether the last covariate is the strata, which come as an argument of their own.
+    has_strata: bool = False
 
     @classmethod
-    def of(cls, covariates: Any, weights: np.ndarray, centred: bool) -> "CovariateCoding":
+    def of(
+        cls, covariates: Any, weights: np.ndarray, centred: bool, strata: np.ndarray | None = None
+    ) -> "CovariateCoding":
         """The levels are those of the rows with weight."""
-        require_rows(covariates, len(weights), "covariates")
-        columns, given_names = _as_table(covariates)
+        columns, given_names = _columns_of(covariates, len(weights))
         names = given_names or [f"covariate{j}" for j in range(len(columns))]
+        if strata is not None:
+            if _STRATA in names:
+                raise ValueError(f"beside strata, no covariate may be named {_STRATA!r}")
+            columns, names = [*columns, strata], [*names, _STRATA]
         used = np.flatnonzero(weights)
         levels = [
             _levels_in(column, name, used) if _is_categorical(column) else None
@@ -84,6 +107,11 @@ class CovariateCoding:
         ]
         for name, found in zip(names, levels, strict=True):
             if found is not None and len(found) > min(max(weights.sum() / 2, 2), MAX_LEVELS):
+                if strata is not None and name == _STRATA:
+                    raise ValueError(
+                        f"{len(found)} strata are too many to fit an intercept for each; only "
+                        "two classes and survival times take any number"
+                    )
                 raise ValueError(
                     f"covariate {name!r} is text with {len(found)} distinct values, such as "
                     f"{found[-1]!r}: too many to adjust for. If it is numeric, convert it"
@@ -92,7 +120,12 @@ class CovariateCoding:
         if first and not centred:
             # With no intercept to stand for it, one reference level needs an indicator too.
             first.insert(0, first[0])
-        return cls(names, given_names is not None, levels)
+        return cls(names, given_names is not None, levels, strata is not None)
+
+    @property
+    def given_names(self) -> list[str]:
+        """Of the columns of `covariates`."""
+        return self.names[:-1] if self.has_strata else self.names
 
     @property
     def encoded_names(self) -> list[str]:
@@ -108,24 +141,27 @@ class CovariateCoding:
         pairs = zip(self.names, self.levels, strict=True)
         return {name: levels[0] for name, levels in pairs if levels and levels[0] not in levels[1:]}
 
-    def encode(self, covariates: Any, n_rows: int, is_ignored: Any = False) -> np.ndarray:
+    def encode(
+        self, covariates: Any, n_rows: int, is_ignored: Any = False, strata: Any = None
+    ) -> np.ndarray:
         """Rows that `is_ignored` marks may hold levels that the coding lacks."""
-        require_rows(covariates, n_rows, "covariates")
-        columns, names = _as_table(covariates)
+        columns, names = _columns_of(covariates, n_rows)
         if self.is_named and names is not None:
-            absent = [name for name in self.names if name not in names]
+            absent = [name for name in self.given_names if name not in names]
             if absent:
                 raise ValueError(f"the covariates lack {absent[0]!r}, which the fit had")
-            columns = [columns[names.index(name)] for name in self.names]
-        if len(columns) != len(self.names):
-            raise ValueError(f"the fit had {len(self.names)} covariates, not {len(columns)}")
+            columns = [columns[names.index(name)] for name in self.given_names]
+        if len(columns) != len(self.given_names):
+            raise ValueError(f"the fit had {len(self.given_names)} covariates, not {len(columns)}")
+        if self.has_strata:
+            columns = [*columns, stratum_labels(strata, n_rows)]
 
         parts = [np.empty((n_rows, 0))]
         for name, levels, column in zip(self.names, self.levels, columns, strict=True):
             if levels is None:
                 parts.append(as_floats(column, f"covariate {name!r}")[:, None])
                 continue
-            values = _as_levels(column, name)
+            values = _as_levels(column, f"covariate {name!r}")
             indicators = values[:, None] == np.array(levels)
             is_coded = indicators.any(axis=1) | is_ignored
             if not is_coded.all():

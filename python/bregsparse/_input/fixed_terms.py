@@ -13,6 +13,8 @@ from .features import Features
 # the second, as for the cube of a year, the core's normal equations would lose too many digits.
 _REDUNDANT = 1e-9
 _ILL_CONDITIONED = 1e-2
+# Each costs the first pass one more product with X.
+_MOST_SPANNED_STRATA = 512
 
 
 @dataclass(frozen=True)
@@ -43,16 +45,22 @@ class FixedTerms:
         *,
         has_intercept: bool,
         centred: bool,
+        strata: np.ndarray | None = None,
+        is_conditional: bool = False,
     ) -> tuple["FixedTerms", np.ndarray, np.ndarray]:
-        """The terms, the core's columns, and an orthonormal basis of all but the intercept."""
+        """The terms, the core's columns, and an orthonormal basis of all but the intercept.
+
+        The strata are one more covariate, unless the loss `is_conditional` on them.
+        """
         n_rows = len(weights)
         raw = np.empty((n_rows, 0))
         if len(unpenalized):
             raw = features.columns(unpenalized)
             require_finite(raw, "X", unpenalized)
-        coding = None if covariates is None else CovariateCoding.of(covariates, weights, centred)
-        if coding is not None:
-            raw = np.hstack([raw, coding.encode(covariates, n_rows, weights == 0)])
+        coding, labels = None, None if is_conditional else strata
+        if covariates is not None or labels is not None:
+            coding = CovariateCoding.of(covariates, weights, centred, labels)
+            raw = np.hstack([raw, coding.encode(covariates, n_rows, weights == 0, labels)])
         if raw.shape[1] == 0:
             terms = cls(has_intercept, unpenalized, coding, unpenalized, np.empty(0), np.empty(0))
             return terms, np.ones((n_rows, int(has_intercept))), raw
@@ -63,6 +71,10 @@ class FixedTerms:
         centres = reference + shares @ (raw - reference) if centred else np.zeros(raw.shape[1])
         scales = np.sqrt(shares @ (raw - centres) ** 2)
         standardized = (raw - centres) / np.where(scales > 0, scales, np.inf)
+        if is_conditional and strata is not None:
+            # What is constant within strata, as a matching variable is, has no effect to fit.
+            varying = _gram_schmidt(_within(strata, standardized, shares), shares)[0]
+            standardized *= np.isin(np.arange(len(scales)), varying)
         kept, basis, lengths = _gram_schmidt(standardized, shares)
         ranges = column_ranges(raw[np.ix_(weights > 0, kept)])
         terms = cls(has_intercept, unpenalized, coding, kept, centres[kept], scales[kept], ranges)
@@ -100,6 +112,31 @@ class FixedTerms:
 
 def column_ranges(columns: np.ndarray) -> np.ndarray:
     return np.array([columns.min(axis=0), columns.max(axis=0)])
+
+
+def _within(strata: np.ndarray, columns: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """The columns less their means in each stratum."""
+    codes = np.unique(strata, return_inverse=True)[1]
+    totals = np.bincount(codes, shares)
+    sums = np.zeros((len(totals), columns.shape[1]))
+    np.add.at(sums, codes, shares[:, None] * columns)
+    return columns - (sums / np.where(totals > 0, totals, 1)[:, None])[codes]
+
+
+def with_strata(basis: np.ndarray, strata: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The covariates' orthonormal basis, extended to span the differences between strata.
+
+    The scan then ranks a feature by what it varies within strata, which may be a small part.
+    """
+    codes, shares = np.unique(strata, return_inverse=True)[1], weights / weights.sum()
+    if codes.max() >= _MOST_SPANNED_STRATA:
+        return basis
+    # Helmert's contrasts: each stratum against all that come before it.
+    totals = np.bincount(codes, shares)
+    own, before, later = totals[1:], np.cumsum(totals)[:-1], np.arange(1, len(totals))
+    contrasts = (codes[:, None] < later) / before - (codes[:, None] == later) / own
+    contrasts /= np.sqrt(1 / before + 1 / own)
+    return np.hstack([contrasts, _gram_schmidt(_within(strata, basis, shares), shares)[1]])
 
 
 def _gram_schmidt(columns: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -25,7 +25,7 @@ _MAX_LEVEL = 0.99999
 Transform = Callable[[np.ndarray], np.ndarray]
 
 
-def _require_as_in_fit(given: Any, was_fitted: bool, name: str) -> None:
+def require_as_in_fit(given: Any, was_fitted: bool, name: str) -> None:
     if was_fitted and given is None:
         raise ValueError(
             f"the model was fitted with {name}, so this call needs {name} too; "
@@ -46,11 +46,20 @@ def _average(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
 class LinearPredictor:
     """New samples, read once in the terms of a model."""
 
-    def __init__(self, model: Model, X: Any, offset: Any, covariates: Any, average: bool) -> None:
+    def __init__(
+        self, model: Model, X: Any, offset: Any, covariates: Any, strata: Any, average: bool
+    ) -> None:
         fixed, solution, features = model.fixed, model.solution, as_features(X)
-        _require_as_in_fit(offset, model.has_offset, "offset")
-        _require_as_in_fit(covariates, fixed.coding is not None, "covariates")
-        features.require_same_order(offset=offset, covariates=covariates)
+        require_as_in_fit(offset, model.has_offset, "offset")
+        coding = fixed.coding
+        require_as_in_fit(
+            covariates,
+            coding is not None and bool(coding.given_names or not coding.has_strata),
+            "covariates",
+        )
+        if not model.is_stratified:
+            require_as_in_fit(strata, coding is not None and coding.has_strata, "strata")
+        features.require_same_order(offset=offset, covariates=covariates, strata=strata)
         self.model = model
         self.posterior = solution.posterior if average else None
         self.supports = model.mode if self.posterior is None else self.posterior.supports
@@ -63,10 +72,12 @@ class LinearPredictor:
         columns = reader.read(slice(None) if self.background is None else wanted)
         raw = columns[:, :n_unpenalized]
         if fixed.coding is not None:
-            raw = np.hstack([raw, fixed.coding.encode(covariates, n_rows)])
+            raw = np.hstack([raw, fixed.coding.encode(covariates, n_rows, strata=strata)])
         selected = (columns[:, n_unpenalized:] - self.supports.centres) / self.supports.scales
         self.terms = np.hstack([fixed.columns(raw), selected])
         self.offset = self.given_offset = as_offset(offset, n_rows, solution.outputs.shape[1])
+        if model.pooled_intercept is not None:
+            self.offset = self.offset + model.pooled_intercept
         if self.background is not None:
             self.offset = self.offset + self.background.predict(reader)[:, None]
         self._warn_of_distant_samples(features, raw[:, fixed.kept], columns[:, n_unpenalized:])

@@ -40,6 +40,8 @@ class Model:
     feature_ranges: FeatureRanges | None = None
     # The least and the largest linear predictor, besides the offset, that a prediction may have.
     linear_bounds: np.ndarray | None = None
+    # Of conditional logistic regression: one intercept for all strata, fitted after the effects.
+    pooled_intercept: float | None = None
 
     @property
     def mode(self) -> Supports:
@@ -77,6 +79,12 @@ class Model:
     @property
     def reference_levels(self) -> dict[str, str]:
         return {} if self.fixed.coding is None else self.fixed.coding.references
+
+    @property
+    def is_stratified(self) -> bool:
+        """Whether the loss compared samples within their strata alone."""
+        has_hazards = self.baseline is not None and self.baseline.strata is not None
+        return has_hazards or self.pooled_intercept is not None
 
     def term_scales(self, supports: Supports) -> np.ndarray:
         return np.concatenate(
@@ -140,10 +148,11 @@ class Model:
 
     def intercepts(self, values: np.ndarray, supports: Supports) -> np.ndarray:
         """From (..., terms) to the linear predictor where every column is zero."""
-        if not self.fixed.has_intercept:
+        if not self.fixed.has_intercept and self.pooled_intercept is None:
             return np.zeros(values.shape[:-1])
-        centres = np.concatenate([[-1.0], self.fixed.centres, supports.centres])
-        return -values @ (centres / self.term_scales(supports))
+        own = [-1.0] * self.fixed.has_intercept
+        centres = np.concatenate([own, self.fixed.centres, supports.centres])
+        return (self.pooled_intercept or 0.0) - values @ (centres / self.term_scales(supports))
 
 
 class NoPosteriorError(ValueError, AttributeError):

@@ -7,10 +7,11 @@ import numpy as np
 from scipy import special
 
 from .._checks import as_floats, probability, require_small_result
+from .._input.covariates import stratum_labels
 from .._input.parameters import estimator_name
 from .._input.settings import seed_of
 from ..families._links import class_probabilities, inverse_link
-from .linear_predictor import LinearPredictor
+from .linear_predictor import LinearPredictor, require_as_in_fit
 from .model import Model
 from .survival import SurvivalCurves
 
@@ -40,10 +41,16 @@ def _observations(
 
 
 def predict(
-    model: Model, X: Any, *, offset: Any = None, covariates: Any = None, average: bool = True
+    model: Model,
+    X: Any,
+    *,
+    offset: Any = None,
+    covariates: Any = None,
+    strata: Any = None,
+    average: bool = True,
 ) -> np.ndarray:
     """(n, responses or classes): means, class probabilities or log relative hazards."""
-    predictor = LinearPredictor(model, X, offset, covariates, average)
+    predictor = LinearPredictor(model, X, offset, covariates, strata, average)
     if model.link == "identity":
         return _means(model, predictor.linear())
     if model.classes is not None and not model.is_multioutput:
@@ -52,7 +59,14 @@ def predict(
 
 
 def predict_interval(
-    model: Model, X: Any, level: float, kind: str, *, offset: Any = None, covariates: Any = None
+    model: Model,
+    X: Any,
+    level: float,
+    kind: str,
+    *,
+    offset: Any = None,
+    covariates: Any = None,
+    strata: Any = None,
 ) -> np.ndarray:
     """(n, outputs, 2), for the "mean" or a new "observation"."""
     if kind not in ("mean", "observation"):
@@ -63,25 +77,35 @@ def predict_interval(
         means = _means(model, eta)
         return means if kind == "mean" else _observations(model, means, dispersion, shape, rng)
 
-    predictor = LinearPredictor(model, X, offset, covariates, average=True)
+    predictor = LinearPredictor(model, X, offset, covariates, strata, average=True)
     return predictor.interval(probability(level, "level"), transform, rng, kind == "mean")
 
 
+def labels_for(model: Model, strata: Any, n_rows: int) -> np.ndarray | None:
+    """The samples' strata, where a stratified model needs them."""
+    require_as_in_fit(strata, model.is_stratified, "strata")
+    return None if strata is None else stratum_labels(strata, n_rows)
+
+
 def predict_survival(
-    model: Model, X: Any, times: Any = None, *, offset: Any = None, covariates: Any = None
+    model: Model,
+    X: Any,
+    times: Any = None,
+    *,
+    offset: Any = None,
+    covariates: Any = None,
+    strata: Any = None,
 ) -> np.ndarray:
     """(n, times): the probability of outliving each time, by default those of the events."""
     baseline = model.baseline
     assert baseline is not None
-    eta = predict(model, X, offset=offset, covariates=covariates)
+    eta = predict(model, X, offset=offset, covariates=covariates, strata=strata)
+    labels = labels_for(model, strata, len(eta))
+    asked = baseline.times if times is None else np.ravel(as_floats(times, "times"))
     if times is None:
-        log_hazards = baseline.log_hazards
-        what = f"curves of {len(eta):,} samples at all {len(log_hazards):,} event times"
-        require_small_result((len(eta), len(log_hazards)), what, "pass the times that you need")
-    else:
-        steps = baseline.steps_at(np.ravel(as_floats(times, "times")))
-        log_hazards = np.concatenate([[-np.inf], baseline.log_hazards])[steps]
-    curves = eta + log_hazards
+        what = f"curves of {len(eta):,} samples at all {len(asked):,} event times"
+        require_small_result((len(eta), len(asked)), what, "pass the times that you need")
+    curves = eta + baseline.log_hazards_at(asked, labels)
     np.exp(np.minimum(curves, 700, out=curves), out=curves)
     np.exp(np.negative(curves, out=curves), out=curves)
     if times is None:

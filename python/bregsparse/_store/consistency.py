@@ -9,6 +9,7 @@ from .._model.model import Model
 from .._model.posterior import Posterior
 from .._model.schema import Schema
 from .._model.supports import Supports
+from .._model.survival import Baseline
 from ..families._links import LINKS
 
 
@@ -130,6 +131,17 @@ def _check_posterior(posterior: Posterior, model: Model) -> None:
         _floats(getattr(posterior, field), f"posterior/{field}", n_paired, n_paired)
 
 
+def _check_baseline(baseline: Baseline) -> None:
+    n_hazards = n_times = _floats(baseline.times, "baseline/times", None)
+    if (strata := baseline.strata) is not None:
+        n_strata = _floats(strata.follow_ups, "baseline/strata/follow_ups", None)
+        _text(strata.labels, "baseline/strata/labels", n_strata)
+        is_sorted = n_strata > 0 and (strata.labels[:-1] < strata.labels[1:]).all()
+        require(is_sorted, "baseline/strata/labels is not ascending")
+        n_hazards = _indices(strata.cells, "baseline/strata/cells", n_strata * n_times)
+    _shaped(baseline.log_hazards, "baseline/log_hazards", "f", n_hazards)
+
+
 def _check_outputs(model: Model) -> None:
     outputs = model.solution.outputs
     _floats(outputs, "solution/outputs", None, None)
@@ -141,8 +153,9 @@ def _check_outputs(model: Model) -> None:
     if model.output_names is not None:
         require(len(model.output_names) == n_outputs, "output_names does not match the outputs")
     if model.baseline is not None:
-        n_times = _floats(model.baseline.times, "baseline/times", None)
-        _shaped(model.baseline.log_hazards, "baseline/log_hazards", "f", n_times)
+        _check_baseline(model.baseline)
+    if model.pooled_intercept is not None:
+        _floats(np.array([model.pooled_intercept], dtype=float), "pooled_intercept", 1)
 
 
 def _check_kind(model: Model) -> None:

@@ -15,7 +15,7 @@ from .._model.rows import Rows
 from .._model.schema import Schema, Variants
 from .._model.solution import Solution
 from .._model.supports import Supports
-from .._model.survival import Baseline
+from .._model.survival import Baseline, HazardStrata
 from .fields import From, ListOf, Nullable, Record
 
 _VARIANTS = Record(
@@ -38,6 +38,7 @@ _CODING = Record(
     names=ListOf(str),
     is_named=bool,
     levels=ListOf(Nullable(ListOf(str))),
+    has_strata=bool,
 )
 _FIXED = Record(
     FixedTerms,
@@ -105,11 +106,18 @@ _SOLUTION = Record(
     n_passes=int,
     background=Nullable(_BACKGROUND),
 )
+_HAZARD_STRATA = Record(
+    HazardStrata,
+    labels=ndarray,
+    follow_ups=ndarray,
+    cells=ndarray,
+)
 _BASELINE = Record(
     Baseline,
     times=ndarray,
     log_hazards=ndarray,
     follow_up=Nullable(float),
+    strata=Nullable(_HAZARD_STRATA),
 )
 _ROWS = Record(
     Rows,
@@ -137,4 +145,5 @@ MODEL = Record(
     outliers=_ROWS,
     feature_ranges=Nullable(_FEATURE_RANGES),
     linear_bounds=Nullable(ndarray),
+    pooled_intercept=Nullable(float),
 )

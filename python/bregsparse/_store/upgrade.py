@@ -9,15 +9,17 @@ Header = dict[str, Any]
 
 
 def _to_version_2(header: Header) -> None:
-    """Version 1 set no row aside, and kept nothing of the training data's extent."""
+    """Version 1 had no strata, set no row aside, and kept nothing of the training data's extent."""
     model = header["model"]
     if header["estimator"] == "regressor":
         header["parameters"]["trim_outliers"] = False
     model["outliers"] = {"indices": np.empty(0, dtype=np.intp), "names": None}
-    model["feature_ranges"] = model["linear_bounds"] = None
+    model["feature_ranges"] = model["linear_bounds"] = model["pooled_intercept"] = None
     model["fixed"] |= {"ranges": None, "preconditioner": None}
     if model["baseline"] is not None:
-        model["baseline"]["follow_up"] = None
+        model["baseline"] |= {"follow_up": None, "strata": None}
+    if model["fixed"]["coding"] is not None:
+        model["fixed"]["coding"]["has_strata"] = False
 
 
 # The first step turns version 1 into 2, in place, and so on. A released step never changes.

@@ -27,10 +27,11 @@ class Samples:
     joined: Joined
     weights: np.ndarray | None
     offset: np.ndarray | None
+    strata: np.ndarray | None
 
     @property
     def adjustments(self) -> dict[str, Any]:
-        return {"offset": self.offset, "covariates": self.joined.covariates}
+        return {"offset": self.offset, "covariates": self.joined.covariates, "strata": self.strata}
 
 
 def file_sets(request: Request) -> list[FileSet]:
@@ -111,9 +112,10 @@ def split_names(values: Iterable[str], known: Collection[str]) -> list[str]:
 def with_columns(
     joined: Joined, request: Request, tables: list[pd.DataFrame], weights: str | None = None
 ) -> Samples:
-    """Adds the weights and the offset, each from the first table that has its column."""
+    """Adds the weights, offset and strata, each from the first table that has its column."""
     values = {}
-    for role, name in ("weight", weights), ("offset", request.offset or request.exposure):
+    offset = request.offset or request.exposure
+    for role, name in ("weight", weights), ("offset", offset), ("stratum", request.strata):
         if name is None:
             continue
         table = next((table for table in tables if name in table), None)
@@ -124,6 +126,8 @@ def with_columns(
         assert more.covariates is not None
         values[role] = more.covariates[name]
         joined = _narrowed(joined, more, f"missing {role}")
+    labels = values.pop("stratum", None)
+    strata = None if labels is None else labels.reindex(joined.X.sample_names).to_numpy()
     with naming_samples(joined.X):
         numbers = {
             role: as_floats(column.reindex(joined.X.sample_names), f"column {column.name!r}")
@@ -134,7 +138,7 @@ def with_columns(
                 row = numbers["offset"].argmin()
                 raise ValueError(f"the exposure must be positive, but is not at row {row}")
             numbers["offset"] = np.log(numbers["offset"])
-    return Samples(joined, numbers.get("weight"), numbers.get("offset"))
+    return Samples(joined, numbers.get("weight"), numbers.get("offset"), strata)
 
 
 def _narrowed(joined: Joined, more: Joined, reason: str) -> Joined:

@@ -58,6 +58,7 @@ _ADJUSTMENTS = [
     _option("--covariates", "Table of covariates.", type=_FILE),
     _column("--offset", "A known part of the linear predictor."),
     _column("--exposure", "An offset to take the log of, such as sequencing depth."),
+    _column("--strata", "Labels of matched sets, or of centres."),
     _column("--id-column", "The sample ids in the tables, if they are not found."),
     _words("--na", "Another word or number that means missing in the tables.", "WORD"),
     _words("--not-na", "A usual mark of a missing value that is a value here.", "WORD"),
@@ -67,6 +68,7 @@ _STUDY = [
     _option("--y", "Table of phenotypes. With --bfile, its .fam or .psam by default.", type=_FILE),
     _columns("--trait", "The response; several are fitted jointly."),
     _column("--time", "Survival times, in place of --trait."),
+    _column("--start", "With --time: when each sample came under observation."),
     _column("--event", "With --time: 1 or 0, dead or alive, yes or no, and the like."),
     _words("--event-value", "What marks an event; all else is censored.", "LABEL,..."),
     _words("--case", "Of two classes, the one that a positive effect favours.", "LABEL"),
@@ -205,8 +207,9 @@ def checked_study(given: dict[str, Any]) -> Request:
     is_survival = request.time or request.event or request.family == "cox"
     if is_survival and not (request.time and request.event and request.family in (None, "cox")):
         raise click.UsageError("survival takes both --time and --event, and no family but cox")
-    if request.event_value and not is_survival:
-        raise click.UsageError("--event-value needs --time and --event")
+    for name in ("event_value", "start"):
+        if given[name] and not is_survival:
+            raise click.UsageError(f"{flag_of(name)} needs --time and --event")
     has_parameter = request.family in ("tweedie", "linex", "negative_binomial")
     if request.family_parameter is not None and not has_parameter:
         raise click.UsageError(

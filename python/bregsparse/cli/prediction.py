@@ -68,13 +68,18 @@ def _model_path(request: Request) -> Path:
 
 
 def _take_settings_of_fit(request: Request, model: Model, path: Path) -> None:
-    """By default the marks of missing values, and the offset's column, are those of the fit."""
+    """By default the missing marks and the columns of offset and strata are those of the fit."""
     record = None
     if path.name == FILE_NAME or path.parent.name == MODELS:
         record = read_record(path.parent if path.name == FILE_NAME else path.parent.parent)
     settings = record["settings"] if record else {}
     if not request.na and not request.not_na:
         request.na, request.not_na = settings.get("na", ()), settings.get("not_na", ())
+    is_covariate = model.fixed.coding is not None and model.fixed.coding.has_strata
+    if is_covariate or (model.is_stratified and request.survival_at):
+        request.strata = request.strata or settings.get("strata")
+        if not request.strata:
+            raise ValueError("the model has strata; name their column with --strata")
     if not model.has_offset or request.offset or request.exposure:
         return
     request.offset, request.exposure = settings.get("offset"), settings.get("exposure")
@@ -93,10 +98,10 @@ def _require_same_kind(request: Request, model: Model) -> None:
 def _joined(
     X: Matrix | Genotypes, request: Request, model: Model
 ) -> tuple[Joined, list[pd.DataFrame]]:
-    names = [] if model.fixed.coding is None else model.fixed.coding.names
-    needed = [name for name in (*names, request.offset, request.exposure) if name]
+    names = [] if model.fixed.coding is None else model.fixed.coding.given_names
+    needed = [name for name in (*names, request.offset, request.exposure, request.strata) if name]
     if not needed:
-        if request.covariates:
+        if request.covariates and not model.is_stratified:
             raise ValueError("the model has no covariates and no offset; leave out --covariates")
         if isinstance(X, Matrix) and X.sample_names is None:
             X = Matrix(X.values, [str(row + 1) for row in range(len(X))], X.feature_names)

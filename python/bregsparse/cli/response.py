@@ -47,10 +47,10 @@ def as_response(traits: pd.DataFrame, request: Request) -> Response:
 
 def _as_response(traits: pd.DataFrame, request: Request) -> Response:
     if request.time:
-        times, column = _numbers(traits[[request.time]]), traits[request.event]
+        times, column = _numbers(traits.iloc[:, :-1]), traits[request.event]
         events = observed_events(column, request)
-        both = pd.DataFrame({"time": times[request.time], "event": events.astype(int)})
-        return Response(both, "cox", False, f"Family: cox ({describe_events(column, events)})")
+        spans = np.column_stack([times.to_numpy(dtype=float), events])
+        return Response(spans, "cox", False, f"Family: cox ({describe_events(column, events)})")
     if traits.shape[1] > 1:
         family = request.family or "gaussian"
         if family != "gaussian":

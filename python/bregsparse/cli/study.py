@@ -67,6 +67,8 @@ def _read_study(request: Request, separately: bool) -> Study:
     counts.append(features_count)
     if covariates:
         counts.append(f"Adjusted for {preview(covariates, limit=12)}")
+    if samples.strata is not None:
+        counts.append(f"{len(set(samples.strata))} strata of {request.strata!r}")
     return Study(X, samples.joined.traits, samples, counts)
 
 
@@ -86,10 +88,10 @@ def _assign_columns(
     request: Request, phenotypes: pd.DataFrame, table: pd.DataFrame, separately: bool
 ) -> tuple[list[str], list[str]]:
     """The names of the traits, and of the covariates in `table`."""
-    taken = {request.weights, request.offset, request.exposure}
+    taken = {request.weights, request.offset, request.exposure, request.strata, request.start}
     traits = split_names(request.trait, phenotypes.columns)
     if request.time:
-        traits = [request.time, request.event]
+        traits = [name for name in (request.start, request.time, request.event) if name]
     covariates = split_names(request.covariate_names, table.columns)
     if request.covariates and not covariates:
         covariates = [name for name in data_columns(table) if name not in taken]

@@ -34,6 +34,7 @@ class BregmanEstimator(Selector, Parameters):
         *,
         offset: Any = None,
         covariates: Any = None,
+        strata: Any = None,
     ) -> Self:
         """Find the sparse mode, choose λ, and weigh the other supports.
 
@@ -45,9 +46,19 @@ class BregmanEstimator(Selector, Parameters):
         sample_weight : (n,) frequencies: 2 means "seen twice", so their scale matters
         offset : (n,) a known part of the linear predictor
         covariates : (n, q) array or data frame, categorical columns included; always in the model
+        strata : (n,) labels, as of matched sets or centres. Two classes and survival times are
+            compared within strata alone; for any other y they are a categorical covariate.
         """
         return self._adopt(
-            fit(snapshot(self), X, y, sample_weight, offset=offset, covariates=covariates)
+            fit(
+                snapshot(self),
+                X,
+                y,
+                sample_weight,
+                offset=offset,
+                covariates=covariates,
+                strata=strata,
+            )
         )
 
     def _adopt(self, model: Model) -> Self:
@@ -216,6 +227,7 @@ class BregmanEstimator(Selector, Parameters):
         *,
         offset: Any = None,
         covariates: Any = None,
+        strata: Any = None,
     ) -> np.ndarray:
         """Intervals for the mean or for a new "observation": (n, 2), or (n, outputs, 2).
 
@@ -224,7 +236,7 @@ class BregmanEstimator(Selector, Parameters):
         faint to detect, and so are wider than `sample_posterior` alone would make them.
         """
         intervals = predict_interval(
-            self._model, X, level, kind, offset=offset, covariates=covariates
+            self._model, X, level, kind, offset=offset, covariates=covariates, strata=strata
         )
         return intervals if self._model.is_multioutput else intervals[:, 0]
 

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from .._input.parameters import CoxParameters
-from .._input.response.survival import times_and_events
+from .._input.response.survival import Survival
 from .._input.samples import frequency_weights
-from .._model.prediction import predict, predict_survival
+from .._model.prediction import labels_for, predict, predict_survival
 from .._model.survival import concordance
 from .base import BregmanEstimator
 
@@ -16,8 +16,9 @@ class BregmanCox(BregmanEstimator, CoxParameters):
     """Sparse proportional hazards, with inclusion probabilities. Ties follow Efron's rule.
 
     y is two columns, time and event (1 if observed, 0 if censored), or scikit-survival's
-    structured array. The parameters are those of `BregmanRegressor`; the baseline hazard takes
-    the intercept's place.
+    structured array; or three, start, stop and event, for a row at risk in (start, stop]. The
+    parameters are those of `BregmanRegressor`; the baseline hazard takes the intercept's place,
+    and each stratum has its own.
     """
 
     @property
@@ -27,22 +28,38 @@ class BregmanCox(BregmanEstimator, CoxParameters):
         return self._model.baseline.times
 
     def predict(
-        self, X: Any, *, offset: Any = None, covariates: Any = None, average: bool = True
+        self,
+        X: Any,
+        *,
+        offset: Any = None,
+        covariates: Any = None,
+        strata: Any = None,
+        average: bool = True,
     ) -> np.ndarray:
         """The log hazard relative to the average training sample, averaged over the posterior.
 
         `average=False` uses `coef_` and the unpenalised terms alone.
         """
-        return predict(self._model, X, offset=offset, covariates=covariates, average=average)[:, 0]
+        return predict(
+            self._model, X, offset=offset, covariates=covariates, strata=strata, average=average
+        )[:, 0]
 
     def predict_survival_function(
-        self, X: Any, times: Any = None, *, offset: Any = None, covariates: Any = None
+        self,
+        X: Any,
+        times: Any = None,
+        *,
+        offset: Any = None,
+        covariates: Any = None,
+        strata: Any = None,
     ) -> np.ndarray:
         """(n, len(times)): the probability of outliving each time, by default `event_times_`.
 
         By default each row can also be called as a function of time, as in scikit-survival.
         """
-        return predict_survival(self._model, X, times, offset=offset, covariates=covariates)
+        return predict_survival(
+            self._model, X, times, offset=offset, covariates=covariates, strata=strata
+        )
 
     def score(
         self,
@@ -52,10 +69,11 @@ class BregmanCox(BregmanEstimator, CoxParameters):
         *,
         offset: Any = None,
         covariates: Any = None,
+        strata: Any = None,
     ) -> float:
-        """Harrell's concordance of `predict`."""
+        """Harrell's concordance of `predict`, among pairs at risk together in one stratum."""
         risks = self.predict(
-            self._paired(X, y, sample_weight), offset=offset, covariates=covariates
+            self._paired(X, y, sample_weight), offset=offset, covariates=covariates, strata=strata
         )
-        times, events = times_and_events(y, len(risks))
-        return concordance(times, events, risks, frequency_weights(sample_weight, len(risks)))
+        survival = Survival.of(y, len(risks), labels_for(self._model, strata, len(risks)))
+        return concordance(survival, risks, frequency_weights(sample_weight, len(risks)))

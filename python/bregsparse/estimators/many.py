@@ -38,12 +38,13 @@ def fit_many(
     *,
     offset: Any = None,
     covariates: Any = None,
+    strata: Any = None,
 ) -> list[Estimator | None]:
     """One fitted copy of `estimator` for each column of Y, sharing the passes over X.
 
     Each model is the one that a separate fit gives. A sample whose trait is NaN is left out for
     that trait alone. A trait that cannot be fitted gives None, and a warning with the cause; a
-    cause that stops them all is raised. For `BregmanCox`, Y has shape (n, traits, 2).
+    cause that stops them all is raised. For `BregmanCox`, Y has shape (n, traits, 2 or 3).
     """
     settings, features, traits = Settings.of(estimator), as_features(X), _traits(Y)
     require_rows(Y, features.shape[0], "Y")
@@ -51,7 +52,13 @@ def fit_many(
     template = clone(estimator)
     parameters = [snapshot(template)] * len(traits)
     outcomes = fit_each(
-        parameters, features, traits, sample_weight, offset=offset, covariates=covariates
+        parameters,
+        features,
+        traits,
+        sample_weight,
+        offset=offset,
+        covariates=covariates,
+        strata=strata,
     )
     results = list(tqdm(outcomes, total=len(names), unit="trait", disable=not settings.verbose))
     errors = [result for result in results if isinstance(result, Exception)]

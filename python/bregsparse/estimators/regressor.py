@@ -52,13 +52,21 @@ class BregmanRegressor(MultiOutputMixin, RegressorMixin, BregmanEstimator, Regre
         return self.dispersion_ * outputs.T @ outputs
 
     def predict(
-        self, X: Any, *, offset: Any = None, covariates: Any = None, average: bool = True
+        self,
+        X: Any,
+        *,
+        offset: Any = None,
+        covariates: Any = None,
+        strata: Any = None,
+        average: bool = True,
     ) -> np.ndarray:
         """The mean of y, averaged over the posterior, background included.
 
         `average=False` uses `coef_` and the unpenalised terms alone.
         """
-        means = predict(self._model, X, offset=offset, covariates=covariates, average=average)
+        means = predict(
+            self._model, X, offset=offset, covariates=covariates, strata=strata, average=average
+        )
         return means if self._model.is_multioutput else means[:, 0]
 
     def score(
@@ -69,10 +77,11 @@ class BregmanRegressor(MultiOutputMixin, RegressorMixin, BregmanEstimator, Regre
         *,
         offset: Any = None,
         covariates: Any = None,
+        strata: Any = None,
     ) -> float:
         """R² of `predict`."""
         features = self._paired(X, y, sample_weight)
-        predictions = self.predict(features, offset=offset, covariates=covariates)
+        predictions = self.predict(features, offset=offset, covariates=covariates, strata=strata)
         fitted, given = self._model.output_names, [str(name) for name in getattr(y, "columns", [])]
         if fitted is not None and given != fitted and sorted(given) == sorted(fitted):
             predictions = predictions[:, [fitted.index(name) for name in given]]

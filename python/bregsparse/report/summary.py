@@ -113,10 +113,11 @@ def _aligned(table: pd.DataFrame) -> str:
 
 
 def _response(model: Model) -> str:
+    within = " within strata" if model.is_stratified else ""
     if model.baseline is not None:
-        return "survival; coefficients are log hazard ratios"
+        return f"survival{within}; coefficients are log hazard ratios"
     if model.classes is not None and len(model.classes) == 2:
-        return f"{model.classes[1]} against {model.classes[0]}, {model.link} link"
+        return f"{model.classes[1]} against {model.classes[0]}{within}, {model.link} link"
     if model.classes is not None:
         return f"{len(model.classes)} classes, multinomial"
     n_outputs = model.solution.outputs.shape[1]

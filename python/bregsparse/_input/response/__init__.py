@@ -13,7 +13,13 @@ from .survival import survival_response
 __all__ = ["Response", "as_response"]
 
 
-def as_response(parameters: Parameters, y: Any, weights: np.ndarray, offset: Any) -> Response:
+def as_response(
+    parameters: Parameters,
+    y: Any,
+    weights: np.ndarray,
+    offset: Any,
+    strata: np.ndarray | None = None,
+) -> Response:
     if y is None:
         raise ValueError(
             f"{estimator_name(parameters)} requires y to be passed, but the target y is None"
@@ -21,5 +27,5 @@ def as_response(parameters: Parameters, y: Any, weights: np.ndarray, offset: Any
     if isinstance(parameters, RegressorParameters):
         return numeric_response(parameters, y, weights, offset)
     if isinstance(parameters, ClassifierParameters):
-        return class_response(parameters, y, weights, offset)
-    return survival_response(y, weights, offset)
+        return class_response(parameters, y, weights, offset, strata)
+    return survival_response(y, weights, offset, strata)

@@ -37,3 +37,10 @@ class Response:
     is_column: bool = False
     # Of the columns of y, if it has named ones.
     names: list[str] | None = None
+    # Each row's label, if the loss compares rows within their strata alone.
+    strata: np.ndarray | None = None
+
+    @property
+    def is_conditional(self) -> bool:
+        """Whether the loss only compares rows, so that an intercept means nothing to it."""
+        return self.loss.name in ("cox", "conditional_logistic")

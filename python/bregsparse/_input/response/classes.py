@@ -1,10 +1,11 @@
 """Two or more classes."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from ..._checks import number, require_finite, require_rows
+from ..._checks import number, require_all, require_finite, require_rows
 from ..._warn import warn
 from ...families._links import null_intercept
 from ...families._loss import Loss
@@ -69,8 +70,24 @@ def _class_factors(given: Any, classes: np.ndarray, totals: np.ndarray) -> np.nd
     return np.array([number(given.get(label, 1.0), "a class weight") for label in labels])
 
 
+def _conditional(response: Response, strata: np.ndarray) -> Response:
+    """Two classes, given how many of each there are in each stratum."""
+    y, weights = response.y[:, 0], response.weights
+    require_all(weights % 1 == 0, weights, "with strata, sample_weight must be whole numbers")
+    codes = np.unique(strata, return_inverse=True)[1]
+    if not (np.bincount(codes, weights * y) * np.bincount(codes, weights * (1 - y))).any():
+        raise ValueError("no stratum holds both classes, so there is nothing to compare")
+    loss = Loss("conditional_logistic", "logit")
+    y = np.column_stack([y, codes])
+    return replace(response, loss=loss, y=y, null_intercepts=np.zeros(1), strata=strata)
+
+
 def class_response(
-    parameters: ClassifierParameters, y: Any, weights: np.ndarray, offset: Any
+    parameters: ClassifierParameters,
+    y: Any,
+    weights: np.ndarray,
+    offset: Any,
+    strata: np.ndarray | None,
 ) -> Response:
     labels = _labels(y)
     require_rows(labels, len(weights), "y")
@@ -85,6 +102,9 @@ def class_response(
         )
     if link not in (_LINKS if n_classes == 2 else _LINKS[:1]):
         raise ValueError(f"link must be one of {_LINKS}, and logit beyond two classes: {link!r}")
+    is_plain = link == "logit" and parameters.class_weight is None
+    if strata is not None and n_classes == 2 and not is_plain:
+        raise ValueError("two classes in strata take the logit link, and no class weights")
     codes = np.minimum(np.searchsorted(classes, labels), n_classes - 1)
     if parameters.class_weight is not None:
         factors = _class_factors(parameters.class_weight, classes, np.bincount(codes, weights))
@@ -104,4 +124,5 @@ def class_response(
         offset = as_offset(offset, len(labels), n_classes) @ outputs.T
         start = outputs @ np.log(shares) - np.average(offset, axis=0, weights=weights)
     y = codes[:, None].astype(np.float64)
-    return Response(loss, y, weights, offset, 1.0, start, outputs=outputs, classes=classes)
+    response = Response(loss, y, weights, offset, 1.0, start, outputs=outputs, classes=classes)
+    return response if strata is None or n_classes > 2 else _conditional(response, strata)
