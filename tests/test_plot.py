@@ -1,5 +1,4 @@
 import io
-import sys
 
 import matplotlib
 import numpy as np
@@ -122,7 +121,13 @@ def test_the_mode_alone_has_no_uncertainty_to_draw():
     assert plot.path(mode).has_data() and plot.evidence(mode).has_data()
 
 
-def test_a_missing_matplotlib_names_the_extra(model, monkeypatch):
-    monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
-    with pytest.raises(ImportError, match=r"\[plot\]"):
-        plot.path(model)
+def test_intervals_per_sd_are_labelled_as_ratios():
+    estimator, response = FITS["cox"]
+    ax = plot.intervals(estimator.fit(3 * X, response), per_sd=True)
+    segments = np.array(ax.collections[0].get_segments())
+    expected = estimator.credible_intervals(conditional=True)[:3] * 3 * X.std(axis=0)[:3, None]
+    assert_allclose(segments[:3, :, 0], expected)
+    assert ax.get_xlabel().startswith("Hazard ratio per SD")
+    assert_allclose(
+        [float(tick.get_text()) for tick in ax.get_xticklabels()], np.exp(ax.get_xticks())
+    )

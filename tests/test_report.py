@@ -1,14 +1,16 @@
+import re
 from html.parser import HTMLParser
 from pathlib import Path
 
+import matplotlib
 import numpy as np
-import pandas as pd
 import pytest
+import statsmodels.api as sm
 from cli_support import DATA, SIGNALS, run, write_study
 
 import bregsparse
-from bregsparse.report import charts
-from bregsparse.report.canvas import Axis
+from bregsparse.report.drawing import Genome
+from bregsparse.report.effects import Measure
 
 
 class Page(HTMLParser):
@@ -22,6 +24,10 @@ class Page(HTMLParser):
 
     def handle_data(self, text):
         self.texts.append(text)
+
+    @property
+    def text(self):
+        return " ".join(" ".join(self.texts).split())
 
     def all(self, wanted):
         return [attributes for tag, attributes in self.elements if tag == wanted]
@@ -39,64 +45,107 @@ def report(flags):
 
 
 @pytest.mark.parametrize(
-    "flags", ["--trait height", "--trait subtype", "--trait height,width --lam 1"]
+    ("flags", "measure"),
+    [
+        ("--trait height", "Effect"),
+        ("--trait subtype", "Odds ratio"),
+        ("--trait height,width --lam 1", "Effect"),
+        ("--trait reads --exposure depth --family poisson", "Rate ratio"),
+        ("--trait amount --family gamma", "Ratio of means"),
+        ("--time days --event died", "Hazard ratio"),
+    ],
 )
-def test_the_page_is_complete_and_self_contained(study, flags):
+def test_the_page_is_complete_and_self_contained(study, flags, measure):
     page = report(flags)
-    assert len(page.all("svg")) == 4
-    assert not any({"src", "href"} & set(attributes) for _, attributes in page.elements)
-    assert all(0 <= float(point["cx"]) <= 920 for point in page.all("circle"))
-    text = " ".join(page.texts)
-    for part in (*SIGNALS, "120 samples used", "bregsparse fit --x X.csv", "SHA-256"):
-        assert part in text
-    assert f"bregsparse {bregsparse.__version__}" in text
+    assert len(page.all("svg")) == 2 and not page.all("script")
+    for _, attributes in page.elements:
+        assert not {"src", "href"} & set(attributes)
+        assert attributes.get("xlink:href", "#").startswith(("#", "data:"))
+    parts = ["2 signals were found", f"{measure} per SD", "120 samples used", "SHA-256"]
+    for part in (*SIGNALS, *parts, "bregsparse fit --x X.csv"):
+        assert part in page.text
+    assert f"bregsparse {bregsparse.__version__}" in page.text
+
+
+def test_odds_ratios_are_those_of_a_logistic_regression(study):
+    X, table = study
+    text = report("--trait status --case tumour --covariate-names sex,depth").text
+    counts = table["status"].value_counts()
+    assert f"normal ({counts['normal']} samples), tumour ({counts['tumour']} samples)" in text
+    terms = X[SIGNALS].assign(depth=table["depth"], male=1.0 * (table["sex"] == "M"), one=1.0)
+    coef = sm.Logit(table["status"] == "tumour", terms).fit(disp=0).params
+
+    def logs(start, count):
+        cells = re.search(re.escape(start) + r" (\S+) \(.*?\)" * count, text).groups()
+        return np.log([float(cell) for cell in cells])
+
+    assert logs("g3 >99%", 2) == pytest.approx(coef["g3"] * np.r_[X["g3"].std(), 1], rel=0.1)
+    per_sd, per_unit = logs("depth", 2)
+    assert per_sd == pytest.approx(per_unit * table["depth"].std(), rel=0.1)
+    assert logs("sex=M (against F)", 1) == pytest.approx([coef["male"]], abs=0.1)
+
+
+def test_a_set_is_one_row(study):
+    X, _ = study
+    X.assign(twin=X["g3"]).to_csv("X.csv")
+    text = report("--trait height").text
+    assert "2 signals were found" in text and re.search(r"Or else (twin|g3) \((49|50|51)%\)", text)
 
 
 @pytest.mark.parametrize("flags", ["", "--max-features 0"])
 def test_the_empty_model(study, flags):
     page = report(f"--trait noise {flags}")
-    assert "No feature was selected." in page.texts
+    assert "No signal was found." in page.texts
     assert "nan" not in str(page.elements)
-    # The score and the evidence differ by rounding alone, which must not set the scale.
-    ticks = charts.evidence(bregsparse.load("run")._model).y_axis.ticks
-    assert len({text for _, text in ticks}) == len(ticks) > 1
-    assert all(value % 1 == 0 for value, _ in ticks)
 
 
-def test_names_stay_text(study):
+@pytest.mark.parametrize("flags", ["", "--all-traits"])
+def test_warnings_come_first(study, flags):
+    _, table = study
+    table.assign(copies=30.5).to_csv("pheno.csv")
+    text = report(f"--trait height --weights copies --max-features 1 {flags}").text
+    assert (
+        text.index("weights are frequencies") < text.index("size cap") < text.index("samples used")
+    )
+
+
+@pytest.mark.parametrize("flags", ["", "--all-traits"])
+def test_names_stay_text(study, flags):
     X, table = study
     name = "<script>alert(1)</script>"
-    X.rename(columns={"g3": name}).to_csv("X.csv")
+    X.rename(columns={"g3": name, "g17": "基因$x$"}).to_csv("X.csv")
     table = table.rename(columns={"subtype": "<img>", "sex": "<video>"})
     table.replace({"A": "<iframe>", "M": "<audio>"}).to_csv("pheno.csv")
-    page = report("--trait <img> --covariate-names <video>")
+    page = report(f"--trait <img> --covariate-names <video> {flags}")
     assert not {"script", "img", "video", "iframe", "audio"} & {tag for tag, _ in page.elements}
-    assert name in page.texts
+    assert {name, "基因$x$"} <= set(page.texts) and "Glyph" not in page.text
 
 
-def variants(chromosomes, positions, pip):
-    columns = {"chromosome": chromosomes, "position": positions, "pip": pip}
-    table = pd.DataFrame(columns).assign(feature="v", selected=0)
-    return table.assign(credible_set=pd.Series(dtype="Int64"))
+def test_many_traits_have_one_page(study):
+    _, table = study
+    table.assign(same=1).to_csv("pheno.csv")
+    run(f"fit {DATA} --all-traits --trait height,status,noise,same --out run", exit_code=3)
+    text = Page("run/report.html").text
+    assert text.index("same was not fitted") < text.index("2 of 4 traits have a signal")
+    assert "status 1 g3 >99%" in text and "Odds ratio" in text
+
+
+def test_the_page_ignores_the_settings_of_matplotlib(study):
+    report("--trait height")
+    with matplotlib.rc_context({"text.usetex": True, "lines.linewidth": 9}):
+        run(f"fit {DATA} --trait height --out again")
+        assert matplotlib.rcParams["text.usetex"]
+    assert Path("again/report.html").read_bytes() == Path("run/report.html").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("ratio", "text"), [(2.345678, "2.35"), (1.00041, "1.00041"), (1e9, ">1,000,000"), (1, "1")]
+)
+def test_a_ratio_keeps_the_digits_that_matter(ratio, text):
+    assert Measure("", True, "").number(np.log(ratio)) == text
 
 
 def test_variants_lie_in_the_order_of_the_genome():
-    table = variants(["X", "10", "2", "2"], [500, 900, 800, 100], [0.4, 0.3, 0.2, 0.1])
-    chart = charts.inclusion(table)
-    assert [name for _, name in chart.x_axis.ticks] == ["2", "10", "X"]
-    assert [hint[-5:] for *_, hint in sorted(chart.points)] == ["0.100", "0.200", "0.300", "0.400"]
-
-
-def test_a_million_features_make_a_small_chart():
-    order = np.arange(1_000_000)
-    pip = np.random.default_rng(0).random(len(order))
-    chart = charts.inclusion(variants(pd.Categorical(order // 20), order % 20, pip))
-    assert len(chart.points) + len(chart.bands) + len(chart.labels) + len(chart.x_axis.ticks) < 700
-    assert chart.n_hidden + len(chart.points) == (pip >= 0.001).sum()
-
-
-@pytest.mark.parametrize("values", [[0], [-3e7, -3e7], [1e-9, 4e-9], [-1234567.1, -1234560.2]])
-def test_an_axis_holds_its_values_and_has_distinct_ticks(values):
-    axis = Axis.over(values, "")
-    assert all(0 < axis.share(value) < 1 for value in values)
-    assert 2 <= len({text for _, text in axis.ticks}) == len(axis.ticks) <= 8
+    genome = Genome.of(np.array(["X", "10", "2", "2"]), np.array([500, 900, 800, 100]))
+    assert [name for _, name in genome.ticks] == ["2", "10", "X"]
+    assert genome.places.argsort().tolist() == [3, 2, 1, 0]

@@ -7,6 +7,7 @@ the two tables. The tables are assembled last, so a folder with `traits.tsv` is 
 import json
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from io import StringIO
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from .._fit.batches import MAX_BATCH, fit_each
 from .._model.model import Model
 from .._store.model_file import save
 from ..report.notes import notes_on
+from ..report.page import Run
 from ..report.table import feature_table
 from .console import Failure, one_line, say, shows_progress, status, warn
 from .inputs import input_paths, with_names
@@ -25,6 +27,7 @@ from .options import Request
 from .outputs import (
     FEATURES,
     MODELS,
+    REPORT,
     TRAITS,
     create_text,
     earlier_files,
@@ -36,6 +39,7 @@ from .outputs import (
     unfinished,
 )
 from .record import RECORD, difference, new_record, read_record, write_record
+from .reporting import recording, trait_findings, traits_report
 from .resources import placed
 from .response import Response, as_response, new_parameters
 from .study import Study, read_study
@@ -49,15 +53,15 @@ _TRAIT_COLUMNS = ["trait", "status", "family", "samples", "selected", "model", "
 
 def run(request: Request) -> None:
     inputs = input_paths(request)
-    with locked(request.out), watching(inputs) as watch:
-        _run(request, inputs, watch)
+    with locked(request.out), watching(inputs) as watch, recording() as warned:
+        _run(request, inputs, watch, warned)
 
 
-def _run(request: Request, inputs: list[Path], watch: Watch) -> None:
+def _run(request: Request, inputs: list[Path], watch: Watch, warned: list[str]) -> None:
     folder, record = request.out, new_record(request, inputs)
     earlier = None if request.overwrite else read_record(folder)
     if earlier is None:
-        targets = [folder / name for name in (RECORD, FEATURES, TRAITS)]
+        targets = [folder / name for name in (RECORD, FEATURES, TRAITS, REPORT)]
         require_free([*targets, *earlier_files(folder)], request.overwrite, inputs)
     elif cause := difference(earlier, record):
         raise ValueError(
@@ -75,8 +79,9 @@ def _run(request: Request, inputs: list[Path], watch: Watch) -> None:
             if earlier is None:
                 require_free([folder / path for path in models.values()], request.overwrite, inputs)
                 _begin(folder, record | {"models": models})
-            failures = _fit_remaining(X, study, request, models, watch)
+            failures = _fit_remaining(X, study, request, models, watch, warned)
         watch.require_unchanged()
+        _write_report(request, Run("each trait", study.counts, warned, record), models, failures)
         _assemble(folder, models, failures)
     else:
         say(request, "This run was already complete")
@@ -96,7 +101,7 @@ def _model_paths(traits: list[str]) -> dict[str, str]:
 def _begin(folder: Path, record: dict[str, Any]) -> None:
     remove_earlier_run(folder)
     remove_unfinished(folder)
-    for name in FEATURES, TRAITS:
+    for name in FEATURES, TRAITS, REPORT:
         (folder / name).unlink(missing_ok=True)
     unfinished(folder).mkdir(parents=True)
     write_record(record, unfinished(folder) / RECORD)
@@ -108,7 +113,7 @@ def _rows_path(folder: Path, model: str) -> Path:
 
 
 def _fit_remaining(
-    X: Any, study: Study, request: Request, models: dict[str, str], watch: Watch
+    X: Any, study: Study, request: Request, models: dict[str, str], watch: Watch, warned: list[str]
 ) -> dict[str, str]:
     """Returns the cause for each trait that failed. A resumed run tries those again."""
     folder = request.out
@@ -134,7 +139,7 @@ def _fit_remaining(
             failures[trait] = one_line(with_names(outcome, study.X))
         else:
             response, fitted = outcome
-            _keep(trait, response, response.labelled(fitted), request, models[trait])
+            _keep(trait, response, response.labelled(fitted), request, models[trait], warned)
     return failures
 
 
@@ -171,7 +176,9 @@ def _trait_line(**cells: Any) -> str:
     return _lines(pd.DataFrame([cells]).reindex(columns=_TRAIT_COLUMNS))
 
 
-def _keep(trait: str, response: Response, fitted: Model, request: Request, model: str) -> None:
+def _keep(
+    trait: str, response: Response, fitted: Model, request: Request, model: str, warned: list[str]
+) -> None:
     table = feature_table(fitted, request.level, only_notable=True)
     table.insert(0, "trait", trait)
     if "response" not in table:
@@ -189,8 +196,32 @@ def _keep(trait: str, response: Response, fitted: Model, request: Request, model
     fitted.parameters.n_jobs = None  # it is no part of the result
     save(fitted, draft)
     publish(draft, request.out / model)
-    draft.write_text(json.dumps({"header": list(table), "features": _lines(table), "trait": line}))
+    rows: dict[str, Any] = {"header": list(table), "features": _lines(table), "trait": line}
+    rows["report"] = trait_findings(response, fitted, request.level)
+    # Those since the last trait, so that a resumed run reports them too.
+    rows["warned"], warned[:] = list(warned), []
+    draft.write_text(json.dumps(rows))
     publish(draft, _rows_path(request.out, model))
+
+
+def _write_report(
+    request: Request,
+    run: Run,
+    models: dict[str, str],
+    failures: dict[str, str],
+) -> None:
+    folder = request.out
+    found, warned = dict[str, Any](), set(run.warnings)
+    for trait, model in models.items():
+        if trait in failures:
+            found[trait] = failures[trait]
+            continue
+        rows = json.loads(_rows_path(folder, model).read_text())
+        found[trait] = rows["report"]
+        warned.update(rows["warned"])
+    page = traits_report(found, replace(run, warnings=sorted(warned)), request.level)
+    (unfinished(folder) / REPORT).write_bytes(page.encode())
+    publish(unfinished(folder) / REPORT, folder / REPORT)
 
 
 def _assemble(folder: Path, models: dict[str, str], failures: dict[str, str]) -> None:
@@ -222,7 +253,7 @@ def _conclude(request: Request) -> None:
             request,
             f"{len(fitted)} traits fitted ({families}); "
             f"{(fitted['selected'] != '0').sum()} have a selected feature",
-            f"Wrote {path}, {FEATURES} and {MODELS}/",
+            f"Wrote {path}, {REPORT}, {FEATURES} and {MODELS}/",
         )
     if len(failed):
         cause = f"{len(failed)} of {len(traits)} traits were not fitted; {path} has the causes"

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from .._fit.fitting import fit
 from .._store.model_file import save
-from ..report.page import render_report
+from ..report.page import Run, render_report
 from ..report.summary import summarize
 from ..report.table import feature_table
 from .console import say, shows_progress, status
@@ -21,6 +21,7 @@ from .outputs import (
     require_free,
 )
 from .record import RECORD, new_record, write_record
+from .reporting import class_counts, recording
 from .resources import placed
 from .response import as_response, new_parameters
 from .study import read_study
@@ -30,11 +31,11 @@ from .watch import Watch, watching
 
 def run(request: Request) -> None:
     inputs = input_paths(request)
-    with locked(request.out), watching(inputs) as watch:
-        _run(request, inputs, watch)
+    with locked(request.out), watching(inputs) as watch, recording() as warned:
+        _run(request, inputs, watch, warned)
 
 
-def _run(request: Request, inputs: list[Path], watch: Watch) -> None:
+def _run(request: Request, inputs: list[Path], watch: Watch, warned: list[str]) -> None:
     targets = [request.out / name for name in (RECORD, MODEL, FEATURES, REPORT)]
     require_free([*targets, *earlier_files(request.out)], request.overwrite, inputs)
 
@@ -43,7 +44,7 @@ def _run(request: Request, inputs: list[Path], watch: Watch) -> None:
         record = new_record(request, inputs)
     response = as_response(study.traits, request)
     parameters = new_parameters(response, request, study.X.feature_names)
-    lines = [*study.counts, response.description]
+    lines = [*study.counts, response.description, *class_counts(response)]
     say(request, *lines)
 
     parameters.n_jobs, parameters.verbose = request.threads, shows_progress(request)
@@ -63,8 +64,8 @@ def _run(request: Request, inputs: list[Path], watch: Watch) -> None:
         save(model, folder / MODEL)
         with create_text(folder / FEATURES) as handle:
             write_tsv(table, handle)
-        title = ", ".join(study.traits.columns)
-        page = render_report(model, summary, table, title, lines, record)
+        title = f"survival ({request.time})" if request.time else ", ".join(study.traits.columns)
+        page = render_report(model, summary, Run(title, lines, warned, record))
         (folder / REPORT).write_bytes(page.encode())
         write_record(record, folder / RECORD)
         watch.require_unchanged()

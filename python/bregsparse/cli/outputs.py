@@ -101,7 +101,7 @@ def earlier_files(folder: Path) -> list[Path]:
     if "models" not in record:
         return [folder / name for name in (MODEL, FEATURES, REPORT, RECORD)]
     models = [folder / MODELS / Path(name).name for name in record["models"].values()]
-    return [folder / TRAITS, folder / FEATURES, *models, folder / RECORD]
+    return [folder / TRAITS, folder / FEATURES, folder / REPORT, *models, folder / RECORD]
 
 
 def remove_earlier_run(folder: Path) -> None:

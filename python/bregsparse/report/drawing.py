@@ -1,4 +1,4 @@
-"""What the matplotlib plots and the report's charts share: short names and the genome's layout."""
+"""Short names, and the genome laid out on one axis."""
 
 import re
 from dataclasses import dataclass

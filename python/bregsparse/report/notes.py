@@ -11,6 +11,7 @@ from .._model.model import Model
 _OCCAM_COST = 2.0
 # A smaller rise in a feature's cost changes its odds by less than a tenth.
 _LEAST_GUARD_PENALTY = 0.1
+NOTHING_SELECTED = "No feature was selected."
 
 
 def _separation(model: Model) -> Iterator[str]:
@@ -28,7 +29,7 @@ def _emptiness(model: Model) -> Iterator[str]:
     solution = model.solution
     if len(model.selected):
         return
-    yield "No feature was selected."
+    yield NOTHING_SELECTED
     cost = (
         model.parameters.size_penalty * math.log(max(solution.n_candidates, 1))
         + solution.guard_penalty

@@ -1,25 +1,36 @@
 """`report.html`: one file with no script and no outside resource."""
 
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import jinja2
-import pandas as pd
+import numpy as np
 
 from .._input.parameters import as_dict
 from .._model.model import Model
 from . import charts
+from .effects import Measure
+from .signals import Findings, Row, percent
 from .summary import Summary
+from .svg import as_svg
+from .table import Table
 
 
-def render_report(
-    model: Model,
-    summary: Summary,
-    features: pd.DataFrame,
-    title: str,
-    lines: list[str],
-    record: dict[str, Any],
-) -> str:
-    """`features` is the `feature_table`, `lines` describe the data, and `record` is `run.json`."""
+@dataclass(frozen=True)
+class Run:
+    """What a page says of the run behind it."""
+
+    title: str
+    # On the samples and features that were used.
+    lines: list[str]
+    warnings: list[str]
+    # The contents of `run.json`.
+    record: dict[str, Any]
+
+
+def render(template: str, run: Run, **parts: Any) -> str:
+    """The template extends `base.html.jinja`."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
         autoescape=True,
@@ -27,15 +38,53 @@ def render_report(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    n_outputs = len(features) // model.schema.n_features
-    return environment.get_template("report.html.jinja").render(
-        title=title,
-        lines=lines,
-        summary=summary,
-        record=record,
+    environment.filters["percent"] = percent
+    return environment.get_template(f"{template}.html.jinja").render(run=run, **parts)
+
+
+def render_report(model: Model, summary: Summary, run: Run) -> str:
+    table = Table(model, summary.level)
+    findings = Findings(table)
+    shown = np.concatenate([findings.leads, findings.others])
+    forest = charts.Forest(table, shown, per_sd=True)
+    return render(
+        "fit",
+        run,
+        notes=findings.cautions(),
+        level=summary.level,
+        facts=summary.facts,
         parameters=as_dict(model.parameters),
-        inclusion=charts.inclusion(features.iloc[::n_outputs].reset_index(drop=True)),
-        intervals=charts.intervals(summary.to_frame()),
-        evidence=charts.evidence(model),
-        sizes=charts.sizes(model),
+        measure=Measure.of(model),
+        background=model.solution.background,
+        n_signals=len(findings.leads),
+        signals=findings.signal_rows(),
+        others=findings.feature_rows(findings.others),
+        covariates=findings.covariate_rows(),
+        selected=model.schema.names(model.selected).tolist(),
+        forest=len(shown) and as_svg(forest.draw, "Effects with their intervals", forest.height),
+        inclusion=as_svg(partial(charts.inclusion, table), "Each feature's probability", 3.2),
+    )
+
+
+def render_overview(
+    run: Run,
+    level: float,
+    unit: str,
+    units: list[Row],
+    signals: list[Row],
+    measures: dict[str, str],
+) -> str:
+    """Of many fits, one for each `unit`, such as "trait". The rows begin with the unit's name.
+
+    `measures` gives the meaning of each kind of effect in `signals`.
+    """
+    return render(
+        "overview",
+        run,
+        notes=[],
+        level=level,
+        unit=unit,
+        units=units,
+        signals=signals,
+        measures=measures,
     )

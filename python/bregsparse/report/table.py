@@ -48,10 +48,13 @@ class Table:
 
     def notable(self) -> np.ndarray:
         """The selected, unpenalised, credible-set and otherwise probable features, ascending."""
-        rows = [self.selected, self.model.fixed.unpenalized, *self.sets]
-        if self.posterior is not None:
-            rows.append(self.posterior.features[self.posterior.probabilities >= LEAST_NOTABLE])
+        rows = [self.selected, self.model.fixed.unpenalized, *self.sets, self.probable()]
         return np.unique(np.concatenate(rows))
+
+    def probable(self) -> np.ndarray:
+        if self.posterior is None:
+            return self.selected[:0]
+        return self.posterior.features[self.posterior.probabilities >= LEAST_NOTABLE]
 
     def probabilities(self, rows: np.ndarray) -> np.ndarray:
         if self.posterior is None:
