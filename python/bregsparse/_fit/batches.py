@@ -9,6 +9,7 @@ from .._checks import require_rows
 from .._input.features import as_features
 from .._input.parameters import Parameters
 from .._input.samples import frequency_weights
+from .._input.transforms import transformed
 from .._model.model import Model
 from .fitting import fit_problems
 from .outliers import trimmed_problem
@@ -41,9 +42,11 @@ def fit_each(
     """Yields each trait's model, or its error. `data` is as in `fit`.
 
     The traits' parameters may differ in kind and family, but the first one's `n_jobs`,
-    `posterior` and `random_state` serve for all.
+    `posterior`, `random_state` and transform serve for all.
     """
     features = as_features(X)
+    if parameters:
+        features = transformed(features, parameters[0], sample_weight)
     n, p = features.shape
     weights = frequency_weights(sample_weight, n)
 

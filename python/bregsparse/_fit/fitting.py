@@ -9,6 +9,7 @@ from scipy import special
 from .._input.features import Features, as_features
 from .._input.parameters import Parameters
 from .._input.response.survival import Survival
+from .._input.transforms import transformed
 from .._model.extrapolation import FeatureRanges, linear_bounds
 from .._model.model import Model
 from .._model.schema import Schema
@@ -24,7 +25,7 @@ from .task import Observations
 
 def fit(parameters: Parameters, X: Any, y: Any, sample_weight: Any = None, **data: Any) -> Model:
     """`data` holds the keyword arguments of the estimators' `fit`."""
-    features = as_features(X)
+    features = transformed(as_features(X), parameters, sample_weight)
     (outcome,) = fit_problems(
         features, [trimmed_problem(parameters, features, y, sample_weight, **data)]
     )

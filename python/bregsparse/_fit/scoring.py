@@ -8,6 +8,7 @@ from .. import _core
 from .._input.columns import column_indices
 from .._input.features import as_features
 from .._input.parameters import Parameters
+from .._input.transforms import transformed
 from .outliers import trimmed_problem
 
 # The score of one support peaks at a λ below ½, so the rest of the automatic grid cannot win.
@@ -20,7 +21,7 @@ def score_support(estimator: Parameters, X: Any, y: Any, support: Any, **data: A
     It compares with `log_posterior_` of a fit with `calibrate=False`, and is −inf if a
     coefficient collapses or the columns are collinear. `data` goes to `fit`.
     """
-    features = as_features(X)
+    features = transformed(as_features(X), estimator, data.get("sample_weight"))
     problem = trimmed_problem(estimator, features, y, **data)
     if problem.settings.background or problem.task.is_joint:
         raise ValueError("score_support takes neither a background nor several responses")

@@ -18,6 +18,8 @@ class Parameters:
     unpenalized: Any = None
     max_features: int | None = None
     screen: int | None = None
+    feature_transform: str | None = None
+    impute: bool = False
     posterior: bool = True
     n_jobs: int | None = None
     random_state: Any = 0

@@ -8,6 +8,7 @@ import numpy as np
 from .._checks import require_finite
 from .._input.columns import find_labels, require_same_namesakes
 from .._input.features import Features
+from .._input.transforms import Transform, Transformed, library_sizes, require_counts
 from .._warn import warn
 from ..io.genotypes import Genotypes
 
@@ -32,11 +33,14 @@ class Schema:
     n_features: int
     labels: np.ndarray | None
     variants: Variants | None
+    transform: Transform | None = None
 
     @classmethod
     def of(cls, features: Features, used: np.ndarray) -> "Schema":
         """`used` holds the columns that predictions will read."""
         genotypes = getattr(features.values, "genotypes", features.values)
+        if isinstance(features, Transformed):
+            return cls(features.shape[1], features.labels, None, features.kept(np.unique(used)))
         if not isinstance(genotypes, Genotypes):
             return cls(features.shape[1], features.labels, None)
         used = np.unique(used)
@@ -75,6 +79,8 @@ class Schema:
         return find_labels(features.labels, self.labels[columns], among=self.labels)
 
     def reader(self, features: Features, columns: np.ndarray, owner: str) -> "ColumnReader":
+        if self.transform is not None:
+            return self._transforming_reader(features, columns, owner)
         genotypes = getattr(features.values, "genotypes", features.values)
         if self.variants is None or self.labels is None or not isinstance(genotypes, Genotypes):
             if isinstance(features.values, np.ndarray) and features.values.size <= _CHECKED_WHOLE:
@@ -99,6 +105,21 @@ class Schema:
         means = variants.means[np.searchsorted(variants.imputed, columns)]
         return ColumnReader(Features(genotypes.design(), genotypes), found, swapped, means)
 
+    def _transforming_reader(
+        self, features: Features, columns: np.ndarray, owner: str
+    ) -> "ColumnReader":
+        assert self.transform is not None
+        positions, totals = self.locate(features, columns, owner), None
+        if self.transform.name == "log-cpm":
+            try:
+                counted = self.locate(features, np.arange(self.n_features), owner)
+            except ValueError as error:
+                raise ValueError(f"{error}; log-cpm needs all for a sample's total") from error
+            totals = library_sizes(features, counted)
+        return TransformingReader(
+            features, positions, transform=self.transform, columns=columns, totals=totals
+        )
+
 
 @dataclass(frozen=True)
 class ColumnReader:
@@ -118,3 +139,20 @@ class ColumnReader:
         values = self.features.design.columns(np.maximum(positions, 0), impute=False)
         values = np.where(self.swapped[part], 2 - values, values)
         return np.where(np.isnan(values) | (positions < 0), self.means[part], values)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TransformingReader(ColumnReader):
+    transform: Transform
+    # Where the same features were in the fitted X.
+    columns: np.ndarray
+    totals: np.ndarray | None
+
+    def read(self, part: Any = slice(None)) -> np.ndarray:
+        positions, name = self.positions[part], self.transform.name
+        values = self.features.columns(positions)
+        if name is not None and name != "rank":
+            require_counts(values, positions, name)
+        values = self.transform.apply(values, self.columns[part], self.totals)
+        require_finite(values, "X", positions)
+        return values

@@ -5,6 +5,7 @@ import numpy as np
 from .._input.fixed_terms import FixedTerms
 from .._input.parameters import kind_of
 from .._input.settings import Settings
+from .._input.transforms import NAMES as TRANSFORMS
 from .._model.model import Model
 from .._model.posterior import Posterior
 from .._model.schema import Schema
@@ -63,6 +64,15 @@ def _check_schema(schema: Schema, used: np.ndarray) -> None:
         _shaped(variants.position, "position", "iu", p)
         _floats(variants.means, "means", _indices(variants.imputed, "imputed", p))
         require(np.isin(used, variants.imputed).all(), "a variant of the model has no mean")
+    if (transform := schema.transform) is not None:
+        length = _indices(transform.columns, "transform/columns", p)
+        require(np.isin(used, transform.columns).all(), "a feature of the model has no transform")
+        require(transform.name in (None, *TRANSFORMS), "the transform is unknown")
+        require((transform.name == "rank") == (transform.knots is not None), "knots go with ranks")
+        if transform.means is not None:
+            _floats(transform.means, "transform/means", length)
+        if transform.knots is not None:
+            _floats(transform.knots, "transform/knots", 2, length, None)
 
 
 def _check_fixed(fixed: FixedTerms, p: int) -> None:

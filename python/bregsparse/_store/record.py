@@ -7,6 +7,7 @@ from numpy import ndarray
 
 from .._input.covariates import CovariateCoding
 from .._input.fixed_terms import FixedTerms
+from .._input.transforms import Transform
 from .._model.background import Background
 from .._model.extrapolation import FeatureRanges
 from .._model.model import Model
@@ -27,11 +28,19 @@ _VARIANTS = Record(
     imputed=ndarray,
     means=ndarray,
 )
+_TRANSFORM = Record(
+    Transform,
+    name=Nullable(str),
+    columns=ndarray,
+    means=Nullable(ndarray),
+    knots=Nullable(ndarray),
+)
 _SCHEMA = Record(
     Schema,
     n_features=int,
     labels=Nullable(ndarray),
     variants=Nullable(_VARIANTS),
+    transform=Nullable(_TRANSFORM),
 )
 _CODING = Record(
     CovariateCoding,

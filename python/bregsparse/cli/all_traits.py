@@ -39,7 +39,7 @@ from .outputs import (
     unfinished,
 )
 from .record import RECORD, difference, new_record, read_record, write_record
-from .reporting import recording, trait_findings, traits_report
+from .reporting import recording, trait_findings, traits_report, transform_lines
 from .resources import placed
 from .response import Response, as_response, new_parameters
 from .study import Study, read_study
@@ -81,7 +81,8 @@ def _run(request: Request, inputs: list[Path], watch: Watch, warned: list[str]) 
                 _begin(folder, record | {"models": models})
             failures = _fit_remaining(X, study, request, models, watch, warned)
         watch.require_unchanged()
-        _write_report(request, Run("each trait", study.counts, warned, record), models, failures)
+        lines = study.counts + transform_lines(request)
+        _write_report(request, Run("each trait", lines, warned, record), models, failures)
         _assemble(folder, models, failures)
     else:
         say(request, "This run was already complete")

@@ -21,7 +21,7 @@ from .outputs import (
     require_free,
 )
 from .record import RECORD, new_record, write_record
-from .reporting import class_counts, recording
+from .reporting import class_counts, recording, transform_lines
 from .resources import placed
 from .response import as_response, new_parameters
 from .study import read_study
@@ -45,6 +45,7 @@ def _run(request: Request, inputs: list[Path], watch: Watch, warned: list[str]) 
     response = as_response(study.traits, request)
     parameters = new_parameters(response, request, study.X.feature_names)
     lines = [*study.counts, response.description, *class_counts(response)]
+    lines += transform_lines(request)
     say(request, *lines)
 
     parameters.n_jobs, parameters.verbose = request.threads, shows_progress(request)

@@ -88,8 +88,8 @@ _STUDY = [
     _option("--min-maf --maf", "Drop rarer variants.", type=click.FloatRange(0, 0.5)),
     _option(
         "--max-missing",
-        "Drop variants that lack a greater share of calls. With --x only 0, which drops "
-        "incomplete features.",
+        "Drop variants that lack a greater share of calls. Of --x likewise, but without "
+        "--impute only 0.",
         type=click.FloatRange(0, 1),
     ),
 ]
@@ -113,6 +113,12 @@ FIT = [
     _flag("--all-traits", "Fit each column of --y (or each --trait) by itself. Resumable."),
     _option("--link", "The family's usual one by default.", type=click.Choice(LINKS)),
     _flag("--background", "Give every feature a tiny effect too, as for polygenic traits."),
+    _option(
+        "--transform",
+        "For raw counts or skewed features; predict applies it too.",
+        type=click.Choice(["log1p", "log-cpm", "rank"]),
+    ),
+    _flag("--impute", "Give a missing value of --x its feature's mean; predict does so too."),
     _flag("--balance-classes", "Give each class the same total weight."),
     _columns("--unpenalized", "Features that are always in the model."),
     _option("--screen", "Search only this many features, the best by marginal fit.", type=_COUNT),
@@ -202,8 +208,8 @@ def checked_study(given: dict[str, Any]) -> Request:
     request = checked(given)
     if request.x and not request.y:
         raise click.UsageError("give the table of phenotypes with --y")
-    if request.x and request.max_missing:
-        raise click.UsageError("only genotypes are imputed, so with --x --max-missing must be 0")
+    if request.x and request.max_missing and not given.get("impute"):
+        raise click.UsageError("with --x, --max-missing must be 0 unless fit has --impute")
     is_survival = request.time or request.event or request.family == "cox"
     if is_survival and not (request.time and request.event and request.family in (None, "cox")):
         raise click.UsageError("survival takes both --time and --event, and no family but cox")

@@ -13,8 +13,10 @@ from ..io.names import preview
 from ..report.effects import Measure
 from ..report.page import Run, render_overview
 from ..report.signals import Findings
+from ..report.summary import describe_transform
 from ..report.table import Table
 from .console import one_line
+from .options import Request
 from .response import Response
 
 _MOST_WARNINGS = 30
@@ -51,6 +53,11 @@ def class_counts(response: Response) -> list[str]:
     labels = counts.index if response.classes is None else response.classes
     pairs = zip(labels, counts, strict=True)
     return ["Classes: " + ", ".join(f"{label} ({n:,} samples)" for label, n in pairs)]
+
+
+def transform_lines(request: Request) -> list[str]:
+    text = describe_transform(request.transform, request.impute)
+    return [f"Transform: {text}"] if text else []
 
 
 def trait_findings(response: Response, model: Model, level: float) -> dict[str, Any]:

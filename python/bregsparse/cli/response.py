@@ -144,6 +144,8 @@ def new_parameters(response: Response, request: Request, feature_names: Any) -> 
         "class_weight": "balanced" if request.balance_classes else None,
         "dispersion": request.dispersion,
         "unpenalized": split_names(request.unpenalized, known) or None,
+        "feature_transform": request.transform,
+        "impute": request.impute,
         "screen": request.screen,
         "max_features": request.max_features,
         "lam": list(request.lam) or None,

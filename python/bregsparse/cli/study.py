@@ -132,7 +132,8 @@ def _filtered(X: Matrix | Genotypes, request: Request) -> tuple[Matrix | Genotyp
     else:
         unit, reason = "features", "missing values"
         if "max_missing" in limits:
-            X = X[:, ~np.isnan(np.ravel(X.values.sum(axis=0)))]
+            is_missing = X.values != X.values  # unlike isnan, this takes a sparse matrix too
+            X = X[:, np.ravel(is_missing.sum(axis=0)) <= limits["max_missing"] * len(X)]
     after = X.shape[1]
     if not after:
         raise ValueError(f"all {before} {unit} were dropped: {reason}")

@@ -32,6 +32,8 @@ class BregmanRegressor(MultiOutputMixin, RegressorMixin, BregmanEstimator, Regre
     unpenalized : columns of X, by name or index, that are always in and never count as selected
     max_features : the largest support; at most n/2, and by default at most 1000
     screen : keep this many features by `sis` first; None searches them all
+    feature_transform : None, "log1p", "log-cpm" or "rank"; the model applies it to new samples too
+    impute : give a missing value of X its feature's training mean, in the fit and in predictions
     posterior : False finds the mode alone, and predicts with it
     background : also give every feature a tiny effect, as for polygenic traits and relatives
     n_jobs : threads; None for all cores, or a joblib worker's share. No result depends on it.

@@ -51,10 +51,10 @@ class Selector(SelectorMixin, BaseEstimator):
         return self.support_
 
     def transform(self, X: Any) -> Any:
-        """The selected columns of X. A sparse X stays sparse."""
+        """The selected columns of X. Transformed as in the fit, or else sparse if X is."""
         schema, features = self._schema, as_features(X)
         reader = schema.reader(features, self.selected_, type(self).__name__)
-        if hasattr(features.values, "tocsc"):
+        if hasattr(features.values, "tocsc") and schema.transform is None:
             return features.values[:, reader.positions]
         columns = reader.read()
         return (
@@ -72,6 +72,7 @@ class Selector(SelectorMixin, BaseEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = getattr(self, "impute", False) is True
         tags.target_tags.required = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags

@@ -125,6 +125,16 @@ def _response(model: Model) -> str:
     return f"{vars(model.parameters)['family']}, {model.link} link{several}"
 
 
+def describe_transform(name: str | None, imputes: bool) -> str:
+    scales = {
+        "log1p": "features are log(1 + x)",
+        "log-cpm": "features are log2(1 + counts per million)",
+        "rank": "features are the normal scores of their ranks",
+    }
+    parts = [scales[name]] if name else []
+    return "; ".join(parts + ["missing values take the training mean"] * imputes)
+
+
 def _facts(table: Table) -> dict[str, str]:
     model, solution = table.model, table.model.solution
     mode = model.mode
@@ -137,6 +147,8 @@ def _facts(table: Table) -> dict[str, str]:
     if solution.posterior is not None:
         facts["Expected number"] = f"{solution.posterior.probabilities.sum():.2f}"
         facts["Credible sets"] = f"{len(table.sets):,} at {100 * table.level:g}%"
+    if transform := model.schema.transform:
+        facts["Transform"] = describe_transform(transform.name, transform.means is not None)
     if references := model.reference_levels:
         facts["Reference levels"] = ", ".join(f"{name}={v}" for name, v in references.items())
     if solution.background is not None:
