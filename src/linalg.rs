@@ -1,11 +1,12 @@
-//! Small symmetric systems, on faer. Always sequential: the callers own the threads.
+//! Symmetric matrices, on faer. Always sequential: the callers own the threads.
 
 use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::cholesky::llt::factor;
-use faer::linalg::{triangular_inverse, triangular_solve};
-use faer::{MatMut, MatRef, Par};
+use faer::linalg::matmul::triangular::{self, BlockStructure};
+use faer::linalg::{evd, triangular_inverse, triangular_solve};
+use faer::{Accum, Col, Mat, MatMut, MatRef, Par};
 
-use crate::kernels::{Columns, add_combination, zeros};
+use crate::kernels::{Columns, add_combination, cross, dot, slices, zeros};
 
 /// A column with less than this share of its norm left, given those before it, is dependent.
 pub const RANK_TOLERANCE: f64 = 1e-10;
@@ -76,6 +77,23 @@ impl Cholesky {
         triangular_solve::solve_upper_triangular_in_place(self.view().transpose(), right, Par::Seq);
     }
 
+    /// Replaces each column x by (LLᵀ)⁻¹x, or if `is_half` by L⁻ᵀx.
+    pub fn solve_columns(&self, columns: &mut Columns, is_half: bool) {
+        let mut flat = columns.concat();
+        let mut right = MatMut::from_column_major_slice_mut(&mut flat, self.size, columns.len());
+        if !is_half {
+            triangular_solve::solve_lower_triangular_in_place(
+                self.view(),
+                right.as_mut(),
+                Par::Seq,
+            );
+        }
+        triangular_solve::solve_upper_triangular_in_place(self.view().transpose(), right, Par::Seq);
+        for (column, solved) in columns.iter_mut().zip(flat.chunks(self.size.max(1))) {
+            column.copy_from_slice(solved);
+        }
+    }
+
     /// The rows of L⁻¹.
     pub fn inverse_factor(&self) -> Columns {
         let mut inverse = vec![0.0; self.lower.len()];
@@ -95,10 +113,80 @@ impl Cholesky {
     }
 }
 
+/// Adds Σ xxᵀ to the lower triangle.
+pub fn add_outer_products(lower: &mut Mat<f64>, columns: &Columns) {
+    let flat = columns.concat();
+    let panel = MatRef::from_column_major_slice(&flat, lower.nrows(), columns.len());
+    let whole = BlockStructure::Rectangular;
+    let (half, add) = (BlockStructure::TriangularLower, Accum::Add);
+    triangular::matmul(
+        lower,
+        half,
+        add,
+        panel,
+        whole,
+        panel.transpose(),
+        whole,
+        1.0,
+        Par::Seq,
+    );
+}
+
+/// The symmetric matrix with this lower triangle.
+pub fn symmetric_columns(lower: &Mat<f64>) -> Columns {
+    let n = lower.nrows();
+    let column = |j: usize| (0..n).map(|i| lower[(i.max(j), i.min(j))]).collect();
+    (0..n).map(column).collect()
+}
+
+/// The eigenvalues of a symmetric matrix, and its eigenvectors if `vectors` has room for them.
+/// `None` if an entry is not finite.
+pub fn eigenvalues(matrix: MatRef<f64>, vectors: Option<MatMut<f64>>) -> Option<Vec<f64>> {
+    let wanted = match vectors {
+        Some(_) => evd::ComputeEigenvectors::Yes,
+        None => evd::ComputeEigenvectors::No,
+    };
+    let n = matrix.nrows();
+    let scratch = evd::self_adjoint_evd_scratch::<f64>(n, wanted, Par::Seq, Default::default());
+    let mut values = Col::<f64>::zeros(n);
+    evd::self_adjoint_evd(
+        matrix,
+        values.as_diagonal_mut(),
+        vectors,
+        Par::Seq,
+        MemStack::new(&mut MemBuffer::new(scratch)),
+        Default::default(),
+    )
+    .ok()?;
+    Some(values.iter().copied().collect())
+}
+
+/// An orthonormal basis of the columns, by Gram and Schmidt's method, and log det of their Gram
+/// matrix. Dependent columns are passed over.
+pub fn orthonormal_basis(columns: Columns) -> (Columns, f64) {
+    let (mut basis, mut log_determinant) = (Columns::new(), 0.0);
+    for column in columns {
+        let whole = dot(&column, &column);
+        let mut rest = vec![column];
+        project_out(&basis, &mut rest);
+        let left = dot(&rest[0], &rest[0]);
+        if left > RANK_TOLERANCE * whole {
+            log_determinant += left.ln();
+            basis.push(rest[0].iter().map(|x| x / left.sqrt()).collect());
+        }
+    }
+    (basis, log_determinant)
+}
+
+/// Takes from each vector its projection on an orthonormal basis.
+pub fn project_out(basis: &Columns, vectors: &mut Columns) {
+    let loadings = cross(&slices(basis), &slices(vectors));
+    add_combination(&slices(basis), |b, v| -loadings[v][b], vectors);
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::kernels::{cross, dot, slices};
     use crate::testing::{assert_close, random_columns};
 
     #[test]

@@ -5,14 +5,9 @@ use std::sync::Arc;
 use crate::control::parallel_map;
 use crate::design::Weighting;
 use crate::divergence::{Divergence, Response};
-use crate::kernels::{
-    Columns, LEAST_THREADED_SIZE, add_combination, cross, dot, product, slices, vectorized, zeros,
-};
+use crate::geometry::RowMap;
+use crate::kernels::{Columns, LEAST_THREADED_SIZE, vectorized};
 use crate::scan::Frame;
-
-/// Up to this total weight, effort is sized as if the rows were really repeated, so that weights
-/// and repeats give the same search.
-pub const MAX_REPEATED_ROWS: f64 = 20_000.0;
 
 #[derive(Clone, Copy)]
 pub enum Dispersion {
@@ -23,7 +18,7 @@ pub enum Dispersion {
     },
 }
 
-/// Everything in the statistical model but the candidate features.
+/// Everything in the likelihood but the candidate features.
 pub struct Model {
     pub divergence: Arc<dyn Divergence>,
     pub response: Response,
@@ -45,82 +40,21 @@ impl Model {
     }
 }
 
-/// How the model's rows come from the design's.
-pub struct RowMap {
-    pub design_rows: usize,
-    pub rows: Vec<usize>,
-    /// The rows of a matrix that decorrelates the samples.
-    pub whitener: Option<Columns>,
-}
-
-impl RowMap {
-    /// By how much whitening lengthens columns like these, or if there are none, like noise.
-    pub fn stretch(&self, whitened: Vec<&[f64]>) -> f64 {
-        let Some(whitener) = &self.whitener else {
-            return 1.0;
-        };
-        let (examples, count) = match whitened.len() {
-            0 => (slices(whitener), 1),
-            count => (whitened, count),
-        };
-        let squares: f64 = examples.iter().map(|x| dot(x, x)).sum();
-        (squares / (count * self.rows.len()) as f64).sqrt()
-    }
-
-    /// The transpose of the map: gives v′ such that xᵀv′ is the model's column times v / stretch.
-    pub fn pull_back(&self, mut vectors: Columns, stretch: f64) -> Columns {
-        if let Some(whitener) = &self.whitener {
-            let mut mixed = zeros(self.rows.len(), vectors.len());
-            add_combination(
-                &slices(whitener),
-                |i, v| vectors[v][i] / stretch,
-                &mut mixed,
-            );
-            vectors = mixed;
-        }
-        vectors.into_iter().map(|v| self.scatter(v)).collect()
-    }
-
-    pub fn whiten(&self, columns: Columns) -> Columns {
-        match &self.whitener {
-            Some(whitener) => cross(&slices(whitener), &slices(&columns)),
-            None => columns,
-        }
-    }
-
-    fn is_identity(&self) -> bool {
-        self.rows.iter().copied().eq(0..self.design_rows)
-    }
-
-    fn scatter(&self, values: Vec<f64>) -> Vec<f64> {
-        if self.is_identity() {
-            return values;
-        }
-        let mut out = vec![0.0; self.design_rows];
-        for (&row, value) in self.rows.iter().zip(values) {
-            out[row] = value;
-        }
-        out
-    }
-
-    /// The frame of a model with these weights and orthonormal covariates.
-    pub fn frame(
-        &self,
-        weights: &[f64],
-        covariates: &[Vec<f64>],
-        centred: bool,
-        excluded: Vec<usize>,
-    ) -> Frame {
-        let total: f64 = weights.iter().sum();
-        let shares: Vec<f64> = weights.iter().map(|weight| weight / total).collect();
-        let covariates = covariates.iter().map(|z| self.scatter(product(z, &shares)));
-        Frame {
-            weights: self.scatter(weights.to_vec()),
-            covariates: covariates.collect(),
-            centred,
-            excluded,
-        }
-    }
+/// The prior on a dense background, u ~ N(0, gφK).
+pub struct BackgroundPrior {
+    /// Of there being one at all.
+    pub probability: f64,
+    /// If so it is always fitted, and its effects may be large enough to detect one by one.
+    pub is_expected: bool,
+    /// The noise's variance v on the link's scale, so that the share is g / (g + v). `None` takes
+    /// the reciprocal of the mean curvature.
+    pub latent_variance: Option<f64>,
+    /// K over the design's rows; `None` for XXᵀ / p.
+    pub kinship: Option<Arc<Columns>>,
+    /// Whether a weight counts distinct trials, as a proportion's does, and not copies of a row.
+    pub weights_are_trials: bool,
+    /// Overrides the choice of solver by cost.
+    pub is_matrix_free: Option<bool>,
 }
 
 /// Where a standardised column came from.
@@ -131,38 +65,37 @@ pub struct Origin {
     pub scale: f64,
 }
 
-/// What a search of nearly the same problem held in the end.
-#[derive(Clone)]
-pub struct Earlier {
-    pub features: Vec<usize>,
-    pub n_candidates: usize,
-}
-
 pub struct Problem {
     pub model: Arc<Model>,
     pub rows: RowMap,
     pub frame: Arc<Frame>,
+    pub n_features: usize,
+    /// An orthonormal basis of the fixed columns besides the intercept, never whitened.
+    pub covariate_basis: Columns,
     /// `None` asks for a grid chosen from the data.
     pub lambdas: Option<Vec<f64>>,
     pub size_penalty: f64,
+    /// For each feature, the log of its relative prior odds.
+    pub log_weights: Option<Arc<Vec<f64>>>,
     pub max_size: usize,
-    /// Search only these features. The size prior still counts them all.
+    /// Search only these features. The prior on supports still counts them all.
     pub screened: Option<Vec<usize>>,
-    /// Starting from this saves a pass.
-    pub earlier: Option<Earlier>,
-    /// The seed of the calibration guard, or `None` to go without.
-    pub calibration_seed: Option<u64>,
+    pub background: Option<BackgroundPrior>,
+    /// For each row, a number that the repeated measurements of a subject share.
+    pub clusters: Option<Vec<usize>>,
+    pub is_guarded: bool,
+    pub wants_posterior: bool,
+    /// Multiplies the limits on work, and divides the variance allowed in the probabilities.
+    pub effort: f64,
+    pub seed: u64,
 }
 
 impl Problem {
-    /// Columns of X as the model sees them. Constant ones are left out.
+    /// Columns of X on the model's rows, not yet whitened. Constant ones are left out.
     pub fn standardize(&self, features: &[usize], columns: Columns) -> (Vec<Origin>, Columns) {
         let weighting = Weighting::new(&self.model.response.weights);
-        let has_all_rows = self.rows.is_identity();
-        let standardize = |(&feature, mut column): (&usize, Vec<f64>)| {
-            if !has_all_rows {
-                column = self.rows.rows.iter().map(|&row| column[row]).collect();
-            }
+        let standardize = |(&feature, column): (&usize, Vec<f64>)| {
+            let mut column = self.rows.select(column);
             let moments = weighting.moments_of(&column);
             let (centre, scale) = moments.standardization(self.frame.centred)?;
             let factor = scale.recip();
@@ -182,7 +115,6 @@ impl Problem {
             true => given.into_iter().map(standardize).collect(),
             false => parallel_map(given, standardize),
         };
-        let (origins, columns) = done.into_iter().flatten().unzip();
-        (origins, self.rows.whiten(columns))
+        done.into_iter().flatten().unzip()
     }
 }

@@ -4,13 +4,13 @@ import itertools
 
 import numpy as np
 import pytest
+from bregsparse._fit.background import MAX_BINARY_ROWS, MAX_GAUSSIAN_ROWS
+from bregsparse._fit.background._tails import heavy_tailed_fit
 from scipy import linalg, optimize, sparse, special
 from threadpoolctl import threadpool_limits
 
 import bregsparse
 from bregsparse import BregmanClassifier, BregmanRegressor, families
-from bregsparse._fit.background import MAX_BINARY_ROWS, MAX_GAUSSIAN_ROWS
-from bregsparse._fit.background._tails import heavy_tailed_fit
 
 KINDS = pytest.mark.parametrize("kind", [BregmanRegressor, BregmanClassifier])
 

@@ -13,7 +13,7 @@ import pytest
 from cases import KINDS, bits, estimator, problem
 from scipy import sparse
 
-from bregsparse._fit import search
+from bregsparse._fit import core
 from bregsparse._input.settings import thread_count
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs fork and signals")
@@ -21,7 +21,7 @@ posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs fork and 
 
 def large(kind):
     X, y = problem(kind, n=128, p=8200)
-    assert X.size > search._LEAST_THREADED_SIZE
+    assert X.size > core._LEAST_THREADED_SIZE
     return X, y
 
 

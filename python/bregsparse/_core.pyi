@@ -1,9 +1,9 @@
-from collections.abc import Sequence
-from typing import Any, Protocol
+from collections.abc import Callable, Sequence
+from typing import ClassVar, Protocol
 
 import numpy as np
 
-from ._fit.search import Run
+from ._fit.core import Run
 from ._fit.task import Observations, Task
 from .families._loss import Loss
 
@@ -31,12 +31,43 @@ class Design:
     def genotype_counts(self) -> np.ndarray: ...
     def products(self, vectors: np.ndarray) -> np.ndarray: ...
 
-class Path:
-    def describe(self) -> dict[str, Any]: ...
-    def working_set(self) -> list[int]: ...
+class Shortfall:
+    Coefficients: ClassVar[Shortfall]
+    FailedFits: ClassVar[Shortfall]
+    Search: ClassVar[Shortfall]
+    Guard: ClassVar[Shortfall]
+    Background: ClassVar[Shortfall]
+    Posterior: ClassVar[Shortfall]
+    WorkingSet: ClassVar[Shortfall]
 
-def search(x: Design, tasks: list[Task], run: Run) -> list[Path | BaseException]: ...
-def explore(choices: list[tuple[Path, int]], seed: int, run: Run) -> list[dict[str, Any]]: ...
+# These have the attributes of their namesakes in `_model`.
+class Supports: ...
+class Signals: ...
+class Background: ...
+
+class Posterior:
+    supports: Supports
+    signals: Signals
+    weights: np.ndarray
+
+class Outcome:
+    modes: Supports
+    by_size: Supports
+    posterior: Posterior | None
+    background: Background | None
+    shares: np.ndarray
+    share_probabilities: np.ndarray
+    is_separated: bool
+    loss: float
+    null_loss: float
+    shortfalls: list[Shortfall]
+
+def fit(
+    x: Design,
+    tasks: list[Task],
+    choose_lambda: Callable[[list[float], int, list[bool]], int],
+    run: Run,
+) -> list[Outcome | BaseException]: ...
 def marginal_losses(
     x: Design, task: Task, keep: int, run: Run
 ) -> tuple[list[int], list[float]]: ...

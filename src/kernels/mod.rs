@@ -27,6 +27,23 @@ pub fn slices(columns: &[Vec<f64>]) -> Vec<&[f64]> {
     columns.iter().map(Vec::as_slice).collect()
 }
 
+/// log Σ exp(x), which is −∞ for no terms.
+pub fn log_sum_exp(logs: &[f64]) -> f64 {
+    let top = logs
+        .iter()
+        .fold(f64::NEG_INFINITY, |top, &log| top.max(log));
+    if !top.is_finite() {
+        return top;
+    }
+    top + logs.iter().map(|log| (log - top).exp()).sum::<f64>().ln()
+}
+
+/// From unnormalised log probabilities to probabilities.
+pub fn softmax(logs: &[f64]) -> Vec<f64> {
+    let log_total = log_sum_exp(logs);
+    logs.iter().map(|log| (log - log_total).exp()).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -11,7 +11,7 @@ use pyo3::exceptions::{PyIndexError, PyTypeError};
 use pyo3::prelude::*;
 
 use super::Run;
-use super::input::columns_of;
+use super::input::{columns_of, positions};
 use super::remote::{Remote, answer};
 use crate::control::Control;
 use crate::design::{self, Compressed, Dense, Genotypes, Probe, Sparse};
@@ -136,10 +136,6 @@ fn to_array<'py>(py: Python<'py>, rows: usize, columns: &Columns) -> Bound<'py, 
     array
         .expect("the columns are equally long")
         .into_pyarray(py)
-}
-
-fn positions(indices: &PyReadonlyArray1<isize>) -> Vec<usize> {
-    indices.as_array().iter().map(|&i| i as usize).collect()
 }
 
 #[pymethods]

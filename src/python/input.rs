@@ -10,8 +10,9 @@ use crate::divergence::{
     Terms, generator,
 };
 use crate::error::{Result, require};
+use crate::geometry::RowMap;
 use crate::kernels::Columns;
-use crate::problem::{Dispersion, Earlier, Model, Problem, RowMap};
+use crate::problem::{BackgroundPrior, Dispersion, Model, Problem};
 
 pub fn columns_of(matrix: &PyReadonlyArray2<f64>) -> Columns {
     let matrix = matrix.as_array();
@@ -38,7 +39,7 @@ impl Generator for Callback {
     }
 }
 
-/// `bregsparse._task.Loss`
+/// `bregsparse.families._loss.Loss`
 #[derive(FromPyObject)]
 pub struct Loss {
     name: String,
@@ -70,7 +71,7 @@ impl Loss {
     }
 }
 
-/// `bregsparse._task.Observations`
+/// `bregsparse._fit.task.Observations`
 #[derive(FromPyObject)]
 pub struct Observations<'py> {
     y: PyReadonlyArray2<'py, f64>,
@@ -85,7 +86,18 @@ impl Observations<'_> {
     }
 }
 
-/// `bregsparse._task.Task`
+/// `bregsparse._fit.task.BackgroundPrior`
+#[derive(FromPyObject)]
+struct Background<'py> {
+    probability: f64,
+    is_expected: bool,
+    latent_variance: Option<f64>,
+    kinship: Option<PyReadonlyArray2<'py, f64>>,
+    weights_are_trials: bool,
+    is_matrix_free: Option<bool>,
+}
+
+/// `bregsparse._fit.task.Task`
 #[derive(FromPyObject)]
 pub struct Task<'py> {
     loss: Loss,
@@ -98,30 +110,38 @@ pub struct Task<'py> {
     centred: bool,
     excluded: Vec<usize>,
     screened: Option<Vec<usize>>,
-    earlier: Option<(Vec<usize>, usize)>,
     dispersion: Option<f64>,
     loss_floor: f64,
     tau: f64,
     lambdas: Option<Vec<f64>>,
     size_penalty: f64,
+    log_weights: Option<PyReadonlyArray1<'py, f64>>,
     max_size: usize,
-    calibration_seed: Option<u64>,
+    background: Option<Background<'py>>,
+    clusters: Option<PyReadonlyArray1<'py, isize>>,
+    is_guarded: bool,
+    wants_posterior: bool,
+    effort: f64,
+    seed: u64,
+}
+
+pub fn positions(indices: &PyReadonlyArray1<isize>) -> Vec<usize> {
+    indices.as_array().iter().map(|&i| i as usize).collect()
 }
 
 impl Task<'_> {
     pub fn into_problem(self, (design_rows, p): (usize, usize)) -> Result<Problem> {
-        let rows = RowMap {
-            design_rows,
-            rows: self.rows.as_array().iter().map(|&i| i as usize).collect(),
-            whitener: self.whitener.map(|matrix| {
-                let matrix = matrix.as_array();
-                matrix.rows().into_iter().map(|row| row.to_vec()).collect()
-            }),
-        };
-        require(rows.rows.iter().all(|&i| i < design_rows), "no such row")?;
-        let earlier = self.earlier.iter().map(|earlier| &earlier.0);
-        let mut named = self.screened.iter().chain(earlier).flatten();
-        require(named.all(|&j| j < p), "no such column")?;
+        let rows = positions(&self.rows);
+        require(rows.iter().all(|&i| i < design_rows), "no such row")?;
+        require(
+            self.screened.iter().flatten().all(|&j| j < p),
+            "no such column",
+        )?;
+        let whitener = self.whitener.map(|matrix| {
+            let matrix = matrix.as_array();
+            matrix.rows().into_iter().map(|row| row.to_vec()).collect()
+        });
+        let rows = RowMap::new(design_rows, rows, whitener);
         let model = Model {
             divergence: self.loss.into_divergence()?,
             response: self.observations.into_response(),
@@ -141,15 +161,28 @@ impl Task<'_> {
             model: Arc::new(model),
             rows,
             frame: Arc::new(frame),
+            n_features: p,
+            covariate_basis: basis,
             lambdas: self.lambdas,
             size_penalty: self.size_penalty,
+            log_weights: self
+                .log_weights
+                .map(|logs| Arc::new(logs.as_array().to_vec())),
             max_size: self.max_size,
             screened: self.screened,
-            earlier: self.earlier.map(|(features, n_candidates)| Earlier {
-                features,
-                n_candidates,
+            background: self.background.map(|prior| BackgroundPrior {
+                probability: prior.probability,
+                is_expected: prior.is_expected,
+                latent_variance: prior.latent_variance,
+                kinship: prior.kinship.map(|matrix| Arc::new(columns_of(&matrix))),
+                weights_are_trials: prior.weights_are_trials,
+                is_matrix_free: prior.is_matrix_free,
             }),
-            calibration_seed: self.calibration_seed,
+            clusters: self.clusters.as_ref().map(positions),
+            is_guarded: self.is_guarded,
+            wants_posterior: self.wants_posterior,
+            effort: self.effort,
+            seed: self.seed,
         })
     }
 }

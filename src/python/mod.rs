@@ -9,19 +9,18 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use numpy::{PyArray1, PyReadonlyArray1, PyReadonlyArray2};
-use pyo3::exceptions::{PyKeyboardInterrupt, PyRuntimeError, PyValueError};
+use pyo3::exceptions::{PyKeyboardInterrupt, PyMemoryError, PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
-use pyo3::types::PyDict;
 
-use crate::control::{Control, parallel_map};
+use crate::control::Control;
 use crate::error::{Error, Result, require};
-use crate::icm::GdPrior;
 use crate::kernels::{Columns, slices};
-use crate::posterior::Posterior;
+use crate::prior::GdPrior;
 use crate::text::RowFormat;
 use design::Design;
 use input::{Loss, Observations, Task, columns_of};
+use output::Outcome;
 
 impl From<PyErr> for Error {
     fn from(error: PyErr) -> Self {
@@ -37,12 +36,13 @@ impl From<Error> for PyErr {
                 Err(other) => PyRuntimeError::new_err(other.to_string()),
             },
             Error::Interrupted => PyKeyboardInterrupt::new_err(()),
+            Error::OutOfMemory { .. } => PyMemoryError::new_err(error.to_string()),
             other => PyValueError::new_err(other.to_string()),
         }
     }
 }
 
-/// How to run: the attributes of `bregsparse._engine.Run`.
+/// How to run: the attributes of `bregsparse._fit.core.Run`.
 #[derive(FromPyObject)]
 struct Run {
     threads: usize,
@@ -84,61 +84,31 @@ impl Run {
     }
 }
 
-/// A finished search, which can go on to the posterior at any of its λ.
-#[pyclass(frozen, module = "bregsparse._core")]
-struct Path(crate::search::Path);
-
-#[pymethods]
-impl Path {
-    fn describe<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
-        output::path(py, &self.0)
-    }
-
-    /// The columns of X that the search held in the end.
-    fn working_set(&self) -> Vec<usize> {
-        let set = &self.0.points[self.0.anchor].explorer.fitter.set;
-        set.candidates().map(|j| set.origins[j].feature).collect()
-    }
-}
-
-/// One `Path` for each task, or in its place the exception that the task raised.
+/// One `Outcome` for each task, or in its place the exception that the task raised.
 #[pyfunction]
-fn search(py: Python<'_>, x: &Design, tasks: Vec<Task>, run: Run) -> PyResult<Vec<Py<PyAny>>> {
+fn fit(
+    py: Python<'_>,
+    x: &Design,
+    tasks: Vec<Task>,
+    choose_lambda: Py<PyAny>,
+    run: Run,
+) -> PyResult<Vec<Py<PyAny>>> {
     let problems = tasks.into_iter().map(|task| task.into_problem(x.shape));
     let problems = problems.collect::<Result<Vec<_>>>()?;
-    let paths = x.with_source(py, 0, run, |source, control| {
-        crate::search::solve(source, problems, control)
+    let choose = |scores: Vec<f64>, anchor: usize, is_separated: Vec<bool>| {
+        let arguments = (scores, anchor, is_separated);
+        Ok(Python::attach(|py| {
+            choose_lambda.call1(py, arguments)?.extract(py)
+        })?)
+    };
+    let outcomes = x.with_source(py, 0, run, |source, control| {
+        crate::fit::solve(source, &problems, &choose, control)
     })?;
-    let wrap = |path: Result<crate::search::Path>| match path {
-        Ok(path) => Ok(Py::new(py, Path(path))?.into_any()),
+    let wrap = |outcome| match outcome {
+        Ok(outcome) => Ok(Py::new(py, Outcome::of(py, outcome)?)?.into_any()),
         Err(error) => Ok(PyErr::from(error).into_value(py).into_any()),
     };
-    paths.into_iter().map(wrap).collect()
-}
-
-/// The posterior at the chosen point of each path.
-#[pyfunction]
-fn explore<'py>(
-    py: Python<'py>,
-    choices: Vec<(Bound<'py, Path>, usize)>,
-    seed: u64,
-    run: Run,
-) -> PyResult<Vec<Bound<'py, PyDict>>> {
-    let points = choices
-        .iter()
-        .map(|(path, at)| path.get().0.points.get(*at));
-    let points: Option<Vec<_>> = points.collect();
-    let points = points.ok_or_else(|| PyValueError::new_err("no such point on the path"))?;
-    let posteriors = run.detached(py, |control| {
-        let explored = parallel_map(points, |point| {
-            let mut explorer = point.explorer.clone();
-            explorer.fitter.control = control.clone();
-            let posterior = Posterior::explore(&mut explorer, seed)?;
-            Ok(output::FlatPosterior::new(&explorer, posterior))
-        });
-        explored.into_iter().collect::<Result<Vec<_>>>()
-    })?;
-    posteriors.into_iter().map(|p| p.into_dict(py)).collect()
+    outcomes.into_iter().map(wrap).collect()
 }
 
 #[pyfunction]
@@ -151,7 +121,7 @@ fn marginal_losses(
 ) -> PyResult<(Vec<usize>, Vec<f64>)> {
     let problem = task.into_problem(x.shape)?;
     let losses = x.with_source(py, 0, run, |source, control| {
-        crate::search::marginal_losses(source, problem, keep, control)
+        crate::search::marginal_losses(source, &problem, keep, control)
     })?;
     Ok(losses.into_iter().unzip())
 }
@@ -167,7 +137,7 @@ fn support_scores(
     let problem = task.into_problem(x.shape)?;
     require(features.iter().all(|&j| j < x.shape.1), "no such column")?;
     x.with_source(py, 0, Run::sequential(), |source, control| {
-        crate::search::support_scores(source, problem, &features, &lambdas, control)
+        crate::search::support_scores(source, &problem, &features, &lambdas, control)
     })
 }
 
@@ -249,13 +219,17 @@ fn parse_rows<'py>(
     Ok((PyArray1::from_vec(py, numbers), fault))
 }
 
-#[pymodule]
+// Nothing tests it without the GIL, so a free-threaded Python turns that on.
+#[pymodule(gil_used = true)]
 mod _core {
     #[pymodule_export]
     use super::{
-        Design, Path, divergence_terms, expand, explore, icm, inverse_link, marginal_losses,
-        parse_rows, remote::merge_answers, search, support_scores,
+        Design, Outcome, divergence_terms, expand, fit, icm, inverse_link, marginal_losses,
+        parse_rows, remote::merge_answers, support_scores,
     };
+
+    #[pymodule_export]
+    use crate::status::Shortfall;
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -9,7 +9,7 @@ use super::input::columns_of;
 use crate::control::Control;
 use crate::error::{Error, Result};
 use crate::kernels::Columns;
-use crate::scan::{Findings, Query, Source};
+use crate::scan::{Answer, Query, Source};
 
 /// An object with `scan(request) -> list[bytes]` and `gather(features) -> array`.
 pub struct Remote(pub Py<PyAny>);
@@ -22,7 +22,7 @@ impl From<postcard::Error> for Error {
 }
 
 impl Source for Remote {
-    fn scan(&self, queries: &[Query], control: &Control) -> Result<Vec<Findings>> {
+    fn scan(&self, queries: &[Query], control: &Control) -> Result<Vec<Answer>> {
         let request = postcard::to_stdvec(queries)?;
         let answers: Vec<PyBackedBytes> = Python::attach(|py| {
             let request = PyBytes::new(py, &request);
@@ -30,9 +30,7 @@ impl Source for Remote {
         })?;
         control.advance(1.0);
         let parts = answers.iter().map(|answer| postcard::from_bytes(answer));
-        Ok(Findings::merge(
-            parts.collect::<postcard::Result<Vec<_>>>()?,
-        ))
+        Ok(Answer::merge(parts.collect::<postcard::Result<Vec<_>>>()?))
     }
 
     fn gather(&self, features: &[usize]) -> Result<Columns> {
@@ -57,7 +55,7 @@ pub fn answer(source: &dyn Source, request: &[u8], control: &Control) -> Result<
 pub fn merge_answers(answers: Vec<PyBackedBytes>) -> PyResult<Vec<u8>> {
     let merge = || -> Result<Vec<u8>> {
         let parts = answers.iter().map(|answer| postcard::from_bytes(answer));
-        let merged = Findings::merge(parts.collect::<postcard::Result<Vec<_>>>()?);
+        let merged = Answer::merge(parts.collect::<postcard::Result<Vec<_>>>()?);
         Ok(postcard::to_stdvec(&merged)?)
     };
     Ok(merge()?)

@@ -1,250 +1,317 @@
-//! Grows the working set, a pass at a time, until no column outside it would change the answer.
+//! Grows the working set, a pass at a time, until no column outside it would change the mode.
 
-use rustc_hash::FxHashSet;
+use std::ops::Range;
 
-use super::explorer::{Explorer, FEW_COLUMNS};
-use super::probes;
-use super::strategy::{
-    Effort, MANY_SAMPLES, MAX_DENSE_SAMPLES, are_related, relatives, search_working_set,
-};
+use super::dense_start::dense_starts;
+use super::moves::{BACKWARD_MARGIN, backward, climb, polish, promising_pairs, try_pairs};
+use super::{Component, Context, survey};
+use crate::background::log_bayes_factor;
+use crate::divergence::pearson;
 use crate::error::Result;
-use crate::kernels::Columns;
-use crate::problem::Problem;
-use crate::scan::{Findings, Hit, Ranking, Source};
+use crate::kernels::{dot, map_rows, sum_of};
+use crate::problem::Dispersion;
+use crate::scan::largest;
+use crate::score::{Neighborhood, Scorer};
+use crate::status::Shortfall;
 
-/// The working set sheds columns rather than outgrow this.
-const MAX_BYTES: usize = 800 << 20;
 const MAX_ROUNDS: usize = 50;
-/// A stand-in or partner must have this χ² with its probe.
-const LIKENESS: f64 = 14.0;
-/// Among many samples the faintest likeness reaches that, yet could not stand in for anything.
-const LEAST_SHARE_OF_COPY: f64 = 0.1;
+/// The multiply-adds after which a search stops improving, at an effort of one.
+const MAX_WORK: f64 = 2e11;
+/// The most columns that a round admits. A deep search admits four times as many.
+const ROUND_SIZE: usize = 256;
+/// The same where each column takes a matrix-free solve.
+const MATRIX_FREE_ROUND_SIZE: usize = 32;
+/// A feature is admitted from this predicted probability on; or if it takes a solve, from the second.
+const LEAST_PROBABILITY: [f64; 2] = [5e-4, 0.05];
+/// How far below the best score the forward steps go: as a rule, and in a deep search.
+const MARGINS: [f64; 2] = [6.0, 50.0];
+/// The fewest features whose best partners are sought.
+const LEAST_SEEDS: usize = 6;
+/// The multiply-adds spent on more of those: as a rule, and where columns are related.
+const PAIR_WORK: [f64; 2] = [1e7, 2e8];
+/// The range of χ² in which many faint signals show as an excess; and the mean and variance of how
+/// far a χ² on one degree of freedom reaches into it.
+const TAIL: Range<f64> = 4.0..12.0;
+const NOISE_TAIL: (f64, f64) = (0.0785, 0.24);
+/// A feature that adds less than this to the score has no say in the tail factor.
+const DOUBTFUL_MARGIN: f64 = 4.0;
 
-#[derive(Default)]
-pub struct Growth {
-    rounds: usize,
-    /// The most effort that was spent without changing much.
-    wasted: Effort,
-    /// See [`relatives`].
-    relatives: f64,
-    pub is_finished: bool,
-    pub ran_out_of_rounds: bool,
+#[derive(Clone, Copy, PartialEq)]
+pub enum Growth {
+    ToTheEnd,
+    /// Stop as soon as a background promises more than the last round gained.
+    UntilBackgroundPays,
 }
 
-fn first_size(explorer: &Explorer) -> usize {
-    explorer.fitter.scale.nominal_rows.clamp(128.0, 256.0) as usize
-}
-
-/// The χ² on `m` degrees of freedom that is about as rare as `statistic` is on one.
-fn equivalent(statistic: f64, m: usize) -> f64 {
-    let extra = (m - 1) as f64;
-    statistic + extra + (extra * statistic).sqrt()
-}
-
-fn has_plain_entrants(explorer: &Explorer, findings: &Findings) -> bool {
-    let plain = 2.0 * (findings.n_candidates as f64).ln() + 12.0;
-    explorer.fitter.scale.nominal_rows >= MANY_SAMPLES
-        && findings.shortlists[0].highest() > equivalent(plain, explorer.fitter.scale.n_outputs)
-}
-
-impl Growth {
-    /// What the next pass should rank by: first the residual, then likeness to given columns.
-    pub fn rankings(&self, explorer: &mut Explorer) -> Result<Vec<Ranking>> {
-        let best = explorer.best.clone();
-        let ranking = |vectors: Columns, keep: usize, least: f64| Ranking {
-            vectors,
-            keep,
-            least,
-            adjusted: true,
-        };
-        let residuals = probes::residuals(&explorer.fitter, &best)?;
-        let keep = match self.rounds {
-            0 => 2 * first_size(explorer),
-            _ => 4 * (first_size(explorer) + best.size()),
-        };
-        // Among many columns, noise alone will fill the list above this.
-        let least = if explorer.prior.n_candidates > 16 * keep {
-            3.0
-        } else {
-            0.0
-        };
-        let mut rankings = vec![ranking(residuals, keep, least)];
-        if self.rounds == 0 {
-            return Ok(rankings);
-        }
-        let (stand_ins, copy_statistic) = probes::stand_ins(&explorer.fitter, &best);
-        let keep = 32 + 24 * best.size() / stand_ins.len().max(1);
-        let least = LIKENESS.max(LEAST_SHARE_OF_COPY * copy_statistic);
-        rankings.extend(stand_ins.into_iter().map(|v| ranking(vec![v], keep, least)));
-        // If every column is held, the stand-ins only show how related the columns are.
-        if explorer.fitter.set.candidates().len() < explorer.prior.n_candidates {
-            let partners = probes::partners(explorer)?;
-            rankings.extend(partners.into_iter().map(|v| ranking(vec![v], 8, LIKENESS)));
-        }
-        Ok(rankings)
-    }
-
-    /// Takes the place of the first pass.
-    pub fn resume(
-        &mut self,
-        problem: &Problem,
-        explorer: &mut Explorer,
-        source: &dyn Source,
-        features: &[usize],
-    ) -> Result<()> {
-        self.rounds = 1;
-        admit(problem, explorer, source, features, true)?;
-        search_working_set(explorer, true, Effort::Usual, self.relatives)
-    }
-
-    pub fn absorb(
-        &mut self,
-        problem: &Problem,
-        explorer: &mut Explorer,
-        source: &dyn Source,
-        findings: Findings,
-    ) -> Result<()> {
-        let (before, is_first) = (explorer.best.clone(), self.rounds == 0);
-        self.relatives = relatives(explorer, &findings).unwrap_or(self.relatives);
-        // What is left over can be judged only once the plain signals are in.
-        let is_early = is_first || (self.rounds == 1 && has_plain_entrants(explorer, &findings));
-        let needed = match problem.screened {
-            Some(_) => Effort::Thorough,
-            None if is_early => Effort::Usual,
-            None => Effort::needed(explorer, &findings, self.relatives),
-        };
-        let effort = if needed > self.wasted {
-            needed
-        } else {
-            Effort::Usual
-        };
-        self.rounds += 1;
-
-        let newcomers = match &problem.screened {
-            Some(features) => features.clone(),
-            None => self.choose(explorer, findings, effort, is_early),
-        };
-        let features_before = features_of(explorer, &before.support);
-        admit(problem, explorer, source, &newcomers, is_first)?;
-        if is_first || effort > Effort::Usual || !newcomers.is_empty() {
-            search_working_set(explorer, is_first, effort, self.relatives)?;
-        }
-        if effort > self.wasted && explorer.best.size().abs_diff(before.size()) <= 1 {
-            self.wasted = effort;
-        }
-        let has_moved =
-            |explorer: &Explorer| features_of(explorer, &explorer.best.support) != features_before;
-        let is_rugged = explorer.fitter.scale.total_weight < MANY_SAMPLES
-            && are_related(explorer, self.relatives);
-        if is_rugged && !(is_early || has_moved(explorer)) {
-            explorer.beam_search()?;
-        }
-        let has_moved = has_moved(explorer);
-        self.ran_out_of_rounds = has_moved && self.rounds == MAX_ROUNDS;
-        self.is_finished = problem.screened.is_some()
-            || explorer.prior.max_size() == 0
-            || self.ran_out_of_rounds
-            || !(is_early || has_moved);
-        Ok(())
-    }
-
-    fn choose(
-        &self,
-        explorer: &Explorer,
-        findings: Findings,
-        effort: Effort,
-        is_early: bool,
-    ) -> Vec<usize> {
-        let (first_size, scale) = (first_size(explorer), &explorer.fitter.scale);
-        let n_candidates = findings.n_candidates;
-        let mut lists = findings
-            .shortlists
+/// Returns whether the search ran to its end.
+pub async fn grow(
+    context: &mut Context<'_>,
+    component: &mut Component,
+    until: Growth,
+) -> Result<bool> {
+    let limit = component.scorer.fitter.work + MAX_WORK * context.problem.effort;
+    let mut previous_score = component.scorer.best_score();
+    if let Some(screened) = &context.problem.screened {
+        component.admit(context, screened).await?;
+    } else if component.background.is_none() && component.scorer.fitter.set.candidates().is_empty()
+    {
+        let first = largest(
+            &component.survey.statistics,
+            round_size(context, component),
+            -1.0,
+        );
+        let first: Vec<usize> = first
             .into_iter()
-            .map(|list| list.into_sorted());
-        let entrants = lists.next().unwrap_or_default();
-        let above = |statistic: f64| {
-            let threshold = equivalent(statistic, scale.n_outputs);
-            entrants.partition_point(|hit| hit.statistic > threshold)
-        };
-        let count = match self.rounds {
-            // Long columns are dear to hold, and their statistics leave little doubt.
-            1 if scale.nominal_rows > 4000.0 => above(4.0).clamp(32, first_size),
-            1 if n_candidates <= 2 * first_size => n_candidates,
-            1 => first_size,
-            _ if effort > Effort::Usual && scale.nominal_rows < MAX_DENSE_SAMPLES => entrants.len(),
-            _ if effort > Effort::Usual && scale.nominal_rows <= 4000.0 => {
-                2 * (first_size + 3 * explorer.best.size())
-            }
-            // The plain entrants still swell the residual, and dim the fainter ones.
-            _ if is_early && scale.nominal_rows <= 4000.0 => {
-                above(7.0).min(first_size + explorer.best.size())
-            }
-            _ => {
-                let promising = above((2.0 * (n_candidates as f64).ln() - 6.0).max(7.0));
-                (promising.min(first_size + explorer.best.size())).max(above(7.0).min(24))
-            }
-        };
-
-        let mut alike: Vec<Hit> = lists.flatten().collect();
-        alike.sort_by(|a, b| b.statistic.total_cmp(&a.statistic));
-        let mut seen = FxHashSet::default();
-        let hits = entrants.iter().take(count).chain(&alike);
-        let features = hits.map(|hit| hit.feature).filter(|&j| seen.insert(j));
-        features.take(capacity(explorer) / 2).collect()
+            .filter(|&j| context.factors[j] > 0.0)
+            .collect();
+        component.admit(context, &first).await?;
     }
+    if component.background.is_none() {
+        forbid_interpolation(context, &mut component.scorer);
+    }
+    search_inside(context, component, false, limit)?;
+
+    let mut searched_deep_at: Option<usize> = None;
+    for _ in 0..MAX_ROUNDS {
+        let (before, seeds) = (component.scorer.best(), pair_seeds(context, component)?);
+        component.survey =
+            survey(context, component, std::slice::from_ref(&before), &seeds).await?;
+        let gain = component.scorer.best_score() - previous_score;
+        previous_score = component.scorer.best_score();
+        if until == Growth::UntilBackgroundPays
+            && log_bayes_factor(context, component, component.survey.inflation)
+                > gain.max(MARGINS[1])
+        {
+            return Ok(false);
+        }
+        if component.scorer.fitter.work > limit {
+            break;
+        }
+        admit_promising(context, component).await?;
+        let best = component.scorer.best();
+        polish(&mut component.scorer, best, limit)?;
+        let columns = component.columns();
+        let held = |&[a, b]: &[usize; 2]| Some([*columns.get(&a)?, *columns.get(&b)?]);
+        let pairs: Vec<_> = component.survey.pairs.iter().filter_map(held).collect();
+        try_pairs(&mut component.scorer, &pairs)?;
+        if component.best_features() != component.survey.support {
+            search_inside(context, component, false, limit)?;
+            continue;
+        }
+        // A deep search that changed little is not worth repeating.
+        let is_new = searched_deep_at.is_none_or(|size| size.abs_diff(before.size()) > 1);
+        if is_new && may_be_astray(context, component) {
+            searched_deep_at = Some(before.size());
+            if context.problem.screened.is_none() && !component.is_matrix_free() {
+                let count = 4 * round_size(context, component);
+                let more = largest(&component.survey.statistics, count, 0.0);
+                admit_within_capacity(context, component, more).await?;
+            }
+            search_inside(context, component, true, limit)?;
+        }
+        if component.best_features() == component.survey.support {
+            return Ok(true);
+        }
+    }
+    context.status.insert(Shortfall::Search);
+    Ok(true)
 }
 
-fn admit(
-    problem: &Problem,
-    explorer: &mut Explorer,
-    source: &dyn Source,
-    features: &[usize],
-    is_first: bool,
+/// Fewer where holding them would cost more than the passes do.
+fn round_size(context: &Context, component: &Component) -> usize {
+    if component.is_matrix_free() {
+        return MATRIX_FREE_ROUND_SIZE;
+    }
+    let rows = component.scorer.fitter.scale.nominal_rows;
+    let affordable = context.pass_work(rows).max(PAIR_WORK[0]) / (16.0 * rows);
+    (affordable as usize).clamp(MATRIX_FREE_ROUND_SIZE, ROUND_SIZE)
+}
+
+/// The best columns of the working set, and after them those of the last survey.
+fn pair_seeds(context: &Context, component: &mut Component) -> Result<Vec<usize>> {
+    if context.problem.screened.is_some() {
+        return Ok(Vec::new());
+    }
+    let best = component.scorer.best();
+    let fitter = &mut component.scorer.fitter;
+    let is_related = context.are_columns_related() && component.background.is_none();
+    let work = PAIR_WORK[usize::from(is_related)] * context.problem.effort;
+    let count = LEAST_SEEDS.max((work / context.pass_work(fitter.scale.nominal_rows)) as usize);
+    let statistics = Neighborhood::new(fitter, &best)?.map(|around| around.statistics());
+    let inside = largest(
+        &statistics.unwrap_or_default(),
+        count.min(ROUND_SIZE / 2),
+        0.0,
+    );
+    let mut seeds = fitter.set.features(inside);
+    let outside = largest(&component.survey.statistics, count, 0.0);
+    let outside: Vec<usize> = outside.into_iter().filter(|j| !seeds.contains(j)).collect();
+    seeds.extend(outside.into_iter().take(count - seeds.len()));
+    Ok(seeds)
+}
+
+async fn admit_promising(context: &mut Context<'_>, component: &mut Component) -> Result<()> {
+    if context.problem.screened.is_some() {
+        return Ok(());
+    }
+    let (survey, is_matrix_free) = (&component.survey, component.is_matrix_free());
+    let least = LEAST_PROBABILITY[usize::from(is_matrix_free)];
+    // The statistic orders those that are all but sure.
+    let mut priorities = map_rows(
+        [&survey.probabilities(), &survey.statistics],
+        move |[p, chi2]| {
+            if p > least { p + 1e-6 * chi2 } else { 0.0 }
+        },
+    );
+    component
+        .columns()
+        .keys()
+        .for_each(|&j| priorities[j] = 0.0);
+    let count = round_size(context, component) + component.scorer.best().size();
+    let mut features = match is_matrix_free {
+        true => clump(context, &largest(&priorities, 16 * count, 0.0), count)?,
+        false => largest(&priorities, count, 0.0),
+    };
+    features.splice(0..0, survey.pairs.iter().flatten().copied());
+    admit_within_capacity(context, component, features).await
+}
+
+/// The first `count` of these features that are not strongly correlated with an earlier one.
+fn clump(context: &Context, features: &[usize], count: usize) -> Result<Vec<usize>> {
+    let (mut leads, mut weighted) = (Vec::new(), Vec::new());
+    for batch in features.chunks(count) {
+        let (origins, columns) = context.gather(batch)?;
+        for (origin, column) in origins.iter().zip(columns) {
+            let is_apart = |lead: &Vec<f64>| dot(lead, &column).abs() < 0.5 * context.total_weight;
+            if leads.len() < count && weighted.iter().all(is_apart) {
+                leads.push(origin.feature);
+                weighted.extend(context.weighted(&vec![column]));
+            }
+        }
+        if leads.len() == count {
+            break;
+        }
+    }
+    Ok(leads)
+}
+
+/// If the newcomers would not fit, first sheds all but the best supports and their likeliest rivals.
+async fn admit_within_capacity(
+    context: &mut Context<'_>,
+    component: &mut Component,
+    mut features: Vec<usize>,
 ) -> Result<()> {
-    make_room(explorer, features.len())?;
-    let (origins, columns) = problem.standardize(features, source.gather(features)?);
-    explorer.fitter.admit(origins, columns);
-    if is_first {
-        forbid_interpolation(explorer);
+    features.truncate(component.capacity() / 2);
+    let (room, set) = (
+        component.capacity() - features.len(),
+        &component.scorer.fitter.set,
+    );
+    if set.candidates().len() > room {
+        let probabilities = component.survey.probabilities();
+        let mut rivals = set.features(set.candidates());
+        rivals.sort_by(|&a, &b| probabilities[b].total_cmp(&probabilities[a]));
+        let leaders = component.scorer.leaders(BACKWARD_MARGIN);
+        let members = leaders.iter().flat_map(|fit| component.features_of(fit));
+        let kept: Vec<usize> = members.chain(rivals.into_iter().take(room / 2)).collect();
+        component.hold_only(context, &kept).await?;
+    }
+    component.admit(context, &features).await
+}
+
+/// Whether greedy steps may have missed many signals, or been misled by a wrong one.
+fn may_be_astray(context: &Context, component: &Component) -> bool {
+    let (scorer, best) = (&component.scorer, component.scorer.best());
+    let p = context.n_candidates as f64;
+    let tail = sum_of([&component.survey.statistics], |[x]| {
+        x.clamp(TAIL.start, TAIL.end) - TAIL.start
+    });
+    // Correlated columns reach the tail together, so that it varies more.
+    let spread = (NOISE_TAIL.1 * p * context.ld_score).sqrt();
+    let has_excess = scorer.fitter.scale.n_outputs == 1 && tail - NOISE_TAIL.0 * p > 3.0 * spread;
+    // Greedy steps need some multiple of log p samples for each signal.
+    let multiplicity = scorer.prior.multiplicity();
+    let has_few_samples = context.total_weight < 4.0 * multiplicity * (best.size() + 1) as f64;
+    let is_weak = |statistic: &f64| 0.5 * statistic < multiplicity + MARGINS[0];
+    let is_unsure = best.size() == 0 || scorer.fitter.wald_statistics(&best).iter().any(is_weak);
+    // With so few columns the prior is weak, and faint features make many local optima.
+    let has_few_columns = scorer.prior.of_size(0) - scorer.prior.of_size(1) < 3.0;
+    has_excess || (has_few_samples && is_unsure) || has_few_columns
+}
+
+fn search_inside(
+    context: &Context,
+    component: &mut Component,
+    is_deep: bool,
+    limit: f64,
+) -> Result<()> {
+    let (is_plain, scorer) = (component.background.is_none(), &mut component.scorer);
+    if scorer.fitter.set.candidates().is_empty() {
+        return Ok(());
+    }
+    let margin = MARGINS[usize::from(is_deep)];
+    climb(scorer, margin, limit)?;
+    let settled = scorer.best().key;
+    if is_deep && is_plain && scorer.fitter.scale.n_outputs == 1 {
+        dense_starts(scorer)?;
+    }
+    if is_deep || context.problem.screened.is_some() {
+        let pairs = promising_pairs(scorer, ROUND_SIZE / 4)?;
+        try_pairs(scorer, &pairs)?;
+        for leader in scorer.leaders(BACKWARD_MARGIN).into_iter().skip(1).take(3) {
+            polish(scorer, leader, limit)?;
+        }
+    }
+    if scorer.best().key != settled {
+        climb(scorer, margin, limit)?;
+    }
+    // A background's scores are compared with these, so it ends their freedom to change scale.
+    if is_plain && !scorer.fitter.scale.is_tail_factor_final {
+        update_tail_factor(scorer, limit)?;
     }
     Ok(())
 }
 
-fn features_of(explorer: &Explorer, support: &[usize]) -> Vec<usize> {
-    let origins = &explorer.fitter.set.origins;
-    let mut features: Vec<usize> = support.iter().map(|&j| origins[j].feature).collect();
-    features.sort_unstable();
-    features
-}
-
 /// Repeated rows count as samples, but enough columns would fit them exactly, and an estimated
 /// dispersion would take that for overwhelming evidence.
-fn forbid_interpolation(explorer: &mut Explorer) {
-    let (fitter, p) = (&explorer.fitter, explorer.prior.n_candidates);
-    if !fitter.scale.is_estimated() || p <= FEW_COLUMNS || fitter.model.n_rows() > 20_000 {
+fn forbid_interpolation(context: &Context, scorer: &mut Scorer) {
+    let (fitter, p) = (&scorer.fitter, context.n_candidates);
+    if !fitter.scale.is_estimated() || fitter.set.candidates().is_empty() {
         return;
     }
-    let prints = fitter.set.row_prints().into_iter().map(f32::to_bits);
-    let values = fitter.model.response.y[0].iter().map(|y| y.to_bits());
-    let n_distinct = prints.zip(values).collect::<FxHashSet<_>>().len();
+    let groups = context.group_rows(fitter.set.row_fingerprints(fitter.model.n_rows()));
+    let n_distinct = groups.split_by(&fitter.model.response.y).count;
     if p + fitter.scale.n_fixed >= n_distinct {
-        explorer.prior.cap(n_distinct / 2);
+        scorer.prior.cap(n_distinct / 2);
     }
 }
 
-fn capacity(explorer: &Explorer) -> usize {
-    let affordable = MAX_BYTES / (8 * explorer.fitter.model.n_rows());
-    affordable.max(128 + 3 * explorer.best.size())
-}
-
-/// If the newcomers would not fit, keeps only the members and their closest rivals.
-fn make_room(explorer: &mut Explorer, newcomers: usize) -> Result<()> {
-    let room = capacity(explorer).saturating_sub(newcomers);
-    if explorer.fitter.set.candidates().len() <= room {
+/// Sets the tail factor from the best support, and searches again if that changed it much.
+fn update_tail_factor(scorer: &mut Scorer, limit: f64) -> Result<()> {
+    let Dispersion::Estimated { loss_floor } = scorer.fitter.scale.dispersion else {
         return Ok(());
+    };
+    if scorer.fitter.is_quadratic() {
+        return Ok(()); // The deviance is Pearson's χ², so the factor is one.
     }
-    let best = explorer.best.clone();
-    let slots = explorer.slots(&best, explorer.best_score() - 12.0)?;
-    let rivals = slots.into_iter().flat_map(|slot| slot.entries);
-    explorer.keep_rivals(rivals, room.saturating_sub(best.size()))
+    for _ in 0..4 {
+        let (best, floor) = (scorer.best(), scorer.best_score() - DOUBTFUL_MARGIN);
+        // A false feature that absorbs an outlier would vouch for light tails, and so for itself.
+        let trusted = scorer
+            .by_size()
+            .find(|fit| scorer.score(fit) > floor)
+            .unwrap_or(&best);
+        let expansion = &scorer.fitter.state_at(trusted)?.expansion;
+        let pearson = pearson(&expansion.residual[0], &expansion.weights);
+        let factor = (2.0 * trusted.loss / pearson).clamp(1e-3, 1e3);
+        let change = (factor / scorer.fitter.scale.tail_factor).ln().abs();
+        if best.loss <= loss_floor || change.is_nan() || change < 0.02 {
+            break;
+        }
+        scorer.fitter.scale.tail_factor = factor;
+        scorer.restart(&[])?;
+        let refitted = scorer.fit(&best.support, &best)?;
+        backward(scorer, refitted, BACKWARD_MARGIN)?;
+        climb(scorer, MARGINS[0], limit)?;
+    }
+    Ok(())
 }

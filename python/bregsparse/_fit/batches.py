@@ -18,6 +18,8 @@ from .problem import Problem
 # The working sets and column moments of one batch of traits should fit in this many bytes.
 _BATCH_BYTES = 1 << 31
 MAX_BATCH = 48
+# Past this, the core finds an n × n matrix dearer than passes over X.
+_MOST_DENSE_ROWS = 5400
 
 
 def _without_missing(y: Any, weights: np.ndarray) -> tuple[Any, np.ndarray | None]:
@@ -41,8 +43,8 @@ def fit_each(
 ) -> Iterator[Model | Exception]:
     """Yields each trait's model, or its error. `data` is as in `fit`.
 
-    The traits' parameters may differ in kind and family, but the first one's `n_jobs`,
-    `posterior`, `random_state` and transform serve for all.
+    The traits' parameters may differ in kind and family, but the first one's `n_jobs` and
+    transform serve for all.
     """
     features = as_features(X)
     if parameters:
@@ -62,7 +64,9 @@ def fit_each(
     features.require_same_order(
         Y=traits[0] if traits else None, sample_weight=sample_weight, **data
     )
-    size = int(np.clip(_BATCH_BYTES // (8 * n * min(p, 400) + 24 * p), 1, MAX_BATCH))
+    has_kinship = n <= _MOST_DENSE_ROWS or data.get("kinship") is not None
+    each = 8 * n * min(p, 400) + 128 * p + 24 * n * n * has_kinship
+    size = int(np.clip(_BATCH_BYTES // each, 1, MAX_BATCH))
     for first in range(0, len(traits), size):
         batch = range(first, min(first + size, len(traits)))
         outcomes: dict[int, Model | Exception] = {}

@@ -13,13 +13,13 @@ from .._input.transforms import transformed
 from .._model.extrapolation import FeatureRanges, linear_bounds
 from .._model.model import Model
 from .._model.schema import Schema
-from .._model.solution import Solution
+from .._model.solution import SHORTFALLS, Solution
 from .._model.survival import breslow_baseline
 from .._warn import warn
+from .core import running
 from .dispatch import solve
 from .outliers import trimmed_problem
 from .problem import Problem
-from .search import running
 from .task import Observations
 
 
@@ -84,6 +84,9 @@ def _with_level(model: Model, features: Features, problem: Problem) -> Model:
     coef = supports.coef if posterior is None else posterior.mean()
     data, labels = task.observations, problem.response.strata
     eta = (data.offset + task.terms(features, supports) @ coef)[:, 0]
+    if (background := model.solution.background) is not None:
+        dense = background.predict(features.columns, features.shape[0])[task.rows, 0]
+        eta += dense * (posterior.background_weight if posterior else 1.0)
     if task.loss.name == "cox":
         survival = Survival.of_columns(data.y)
         labels = None if labels is None else labels[task.rows]
@@ -103,8 +106,7 @@ def _pooled_intercept(data: Observations, eta: np.ndarray) -> float:
 
 def _warn_about(model: Model) -> None:
     solution = model.solution
-    if not solution.converged:
-        message = "the fit did not converge; the mean may lie on the edge of its domain"
-        warn(message, "ConvergenceWarning")
+    for shortfall in solution.shortfalls:
+        warn(f"the fit did not converge: {SHORTFALLS[shortfall]}", "ConvergenceWarning")
     if 0 < solution.max_size == len(model.selected) < solution.n_candidates:
         warn(f"the support reached its cap of {solution.max_size} features; more may matter")

@@ -5,13 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from .._input.features import Features
-from .._input.settings import Settings
 from .._model.solution import Solution
 from .._model.supports import Supports
-from .search import Run, conclude, search
+from .core import Run, solve_task
 from .task import Task
 
-_MAX_ROUNDS = 5
+_MAX_ROUNDS = 8
 # A feature that adds less than this to the score.
 _DOUBTFUL = 4.0
 
@@ -36,7 +35,7 @@ def _trusted(solution: Solution) -> Supports:
     return solution.by_size.only(int(np.argmax(scores > scores.max() - _DOUBTFUL)))
 
 
-def solve_jointly(features: Features, task: Task, settings: Settings, run: Run) -> Solution:
+def solve_jointly(features: Features, task: Task, tau: float, run: Run) -> Solution:
     """Alternates between the support and the covariance, until the support repeats.
 
     The first round takes the responses as uncorrelated: their covariance before any feature is
@@ -59,34 +58,29 @@ def solve_jointly(features: Features, task: Task, settings: Settings, run: Run) 
         if not supports:
             # Correlated noise then gains up to its largest eigenvalue times what the score expects.
             penalty = task.size_penalty * np.linalg.eigvalsh(correlation)[-1]
-            stage = replace(task, size_penalty=penalty, calibration_seed=None)
+            stage = replace(
+                task, size_penalty=penalty, is_guarded=False, wants_posterior=False, background=None
+            )
             factor = np.eye(len(spreads))
         outputs = factor.T * spreads
         whitener = np.linalg.inv(factor.T) / spreads[:, None]
-        searched = search(
-            features,
-            replace(
-                stage,
-                observations=replace(data, y=data.y @ whitener, offset=data.offset @ whitener),
-                start=start @ whitener,
-                dispersion=None,
-                loss_floor=1e-12 * data.weights.sum(),
-                tau=settings.tau,
-            ),
-            run,
+        stage = replace(
+            stage,
+            observations=replace(data, y=data.y @ whitener, offset=data.offset @ whitener),
+            start=start @ whitener,
+            dispersion=None,
+            loss_floor=1e-12 * data.weights.sum(),
+            tau=tau,
         )
-        n_passes += searched.solution.n_passes
-        trusted = _trusted(searched.solution)
+        solution = solve_task(features, stage, run)
+        n_passes += solution.n_passes
+        trusted = _trusted(solution)
         if trusted.features.tolist() in supports:
             break
-        if supports and task.screened is None:
-            # From here on the covariance changes little, and so do the columns worth holding.
-            earlier = searched.path.working_set(), searched.solution.n_candidates
-            task = replace(task, earlier=earlier)
         supports.append(trusted.features.tolist())
-        fitted = searched.task.terms(features, trusted) @ trusted.coef @ outputs
-        residuals = data.y - data.offset - fitted
+        residuals = data.y - data.offset - stage.terms(features, trusted) @ trusted.coef @ outputs
+    else:
+        solution = replace(solution, shortfalls=[*solution.shortfalls, "covariance"])
 
-    (solution,) = conclude([searched], settings, run)
     jacobian = -(data.weights.sum() - task.fixed.shape[1]) * np.log(np.diag(outputs)).sum()
     return replace(solution.shifted(jacobian), outputs=outputs, n_passes=n_passes)

@@ -6,7 +6,7 @@ import numpy as np
 
 from .. import _core
 from .._input.features import Features
-from .search import Run
+from .core import Run
 from .task import Task
 
 

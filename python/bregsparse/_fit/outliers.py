@@ -14,10 +14,10 @@ from .._model.rows import Rows
 from .._warn import warn
 from ..families import as_family
 from ..families._links import inverse_link
+from .core import Run, running
 from .dispatch import solve
 from .marginal import best_marginal_features
 from .problem import Problem
-from .search import Run, running
 
 # More rows than this share are a subpopulation, and no isolated errors.
 _MAX_SHARE = 0.05
@@ -135,8 +135,8 @@ def _fitted_means(
     features: Features, problem: Problem, rows: np.ndarray, run: Run
 ) -> tuple[np.ndarray, float]:
     """The mode's means at these rows, and its 1/θ."""
-    settings = replace(problem.settings, posterior=False, background=False)
-    (solution,) = solve(features, [replace(problem, settings=settings)], run)
+    task = replace(problem.task, wants_posterior=False, background=None)
+    (solution,) = solve(features, [replace(problem, task=task)], run)
     if isinstance(solution, Exception):
         raise solution
     mode = solution.modes.only(solution.chosen)

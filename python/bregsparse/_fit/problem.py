@@ -11,10 +11,12 @@ from .._input.covariates import stratum_labels
 from .._input.features import Features
 from .._input.fixed_terms import FixedTerms, with_strata
 from .._input.parameters import Parameters
+from .._input.priors import prior_weights
 from .._input.response import Response, as_response
 from .._input.samples import frequency_weights, warn_of_odd_scale
 from .._input.settings import Settings
 from .._model.rows import NO_ROWS, Rows
+from .background_prior import BackgroundPrior
 from .task import Observations, Task, whitened
 
 # Time grows with the cube of the support's size, so larger ones must be asked for.
@@ -47,10 +49,18 @@ class Problem:
         offset: Any = None,
         covariates: Any = None,
         strata: Any = None,
+        clusters: Any = None,
+        kinship: Any = None,
     ) -> "Problem":
         settings = Settings.of(parameters)
         features.require_same_order(
-            y=y, sample_weight=sample_weight, offset=offset, covariates=covariates, strata=strata
+            y=y,
+            sample_weight=sample_weight,
+            offset=offset,
+            covariates=covariates,
+            strata=strata,
+            clusters=clusters,
+            kinship=kinship,
         )
         weights = frequency_weights(sample_weight, features.shape[0])
         labels = None if strata is None else stratum_labels(strata, len(weights))
@@ -95,6 +105,10 @@ class Problem:
         share = 1.0
         if response.loss.is_least_squares and (has_offset or basis.size):
             share = _unexplained_spread(data, basis, centred, response.unit) / response.unit
+        excluded, log_weights = _weighted_candidates(parameters, features, unpenalized)
+        if clusters is not None:
+            subjects = stratum_labels(clusters, len(weights), "clusters")[rows]
+            clusters = np.unique(subjects, return_inverse=True)[1]
         task = Task(
             loss=response.loss,
             observations=data,
@@ -103,14 +117,20 @@ class Problem:
             start=_start(columns, response.null_intercepts, has_intercept),
             covariate_basis=basis,
             centred=centred,
-            excluded=unpenalized.tolist(),
+            excluded=excluded.tolist(),
             dispersion=response.dispersion,
             loss_floor=_LOSS_FLOOR * share**2 * (response.total_loss or total * response.unit**2),
             tau=settings.tau * share * response.unit,
             lambdas=settings.lambdas,
             size_penalty=settings.size_penalty,
             max_size=0 if is_explained else max(0, int(max_size + 1e-9)),
-            calibration_seed=settings.seed if settings.calibrate else None,
+            log_weights=log_weights,
+            background=BackgroundPrior.of(settings.background, response, kinship),
+            clusters=clusters,
+            is_guarded=settings.calibrate,
+            wants_posterior=settings.posterior,
+            effort=settings.effort,
+            seed=settings.seed,
         )
         if response.whitener is not None:
             whitener = response.whitener(rows, data.weights)
@@ -125,6 +145,21 @@ class Problem:
         n_fixed, n_predictors = self.task.start.shape
         flat_prior = 0.5 * n_fixed * math.log(2 * math.pi) + self.fixed.log_jacobian
         return self.response.log_normalizer + n_predictors * float(flat_prior)
+
+
+def _weighted_candidates(
+    parameters: Parameters, features: Features, unpenalized: np.ndarray
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """The columns that are no candidates, and the log weights, which average one over the rest."""
+    if parameters.prior_weights is None:
+        return unpenalized, None
+    weights = prior_weights(parameters.prior_weights, features).copy()
+    weights[unpenalized] = 0
+    is_candidate = weights > 0
+    logs = np.zeros(len(weights))
+    if is_candidate.any():
+        logs[is_candidate] = np.log(weights[is_candidate] / weights[is_candidate].mean())
+    return np.flatnonzero(~is_candidate), logs
 
 
 def _unexplained_spread(data: Observations, basis: np.ndarray, centred: bool, unit: float) -> float:

@@ -18,13 +18,14 @@ _LAMBDAS = [0.25, 0.5, 1.0]
 def score_support(estimator: Parameters, X: Any, y: Any, support: Any, **data: Any) -> float:
     """The score of these columns (names or indices) at the best of the estimator's λ.
 
-    It compares with `log_posterior_` of a fit with `calibrate=False`, and is −inf if a
-    coefficient collapses or the columns are collinear. `data` goes to `fit`.
+    It is the score without a background, and compares with `log_posterior_` of a fit with
+    `calibrate=False`. It is −inf if a coefficient collapses or the columns are collinear.
+    `data` goes to `fit`.
     """
     features = transformed(as_features(X), estimator, data.get("sample_weight"))
     problem = trimmed_problem(estimator, features, y, **data)
-    if problem.settings.background or problem.task.is_joint:
-        raise ValueError("score_support takes neither a background nor several responses")
+    if problem.settings.background is True or problem.task.is_joint:
+        raise ValueError("score_support takes neither background=True nor several responses")
     columns = column_indices(support, features, "support").tolist()
     lambdas = problem.settings.lambdas or _LAMBDAS
     scores = _core.support_scores(features.design, problem.task, columns, lambdas)

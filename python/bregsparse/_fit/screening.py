@@ -9,10 +9,10 @@ from .._checks import count
 from .._input.features import Features, as_features
 from .._input.parameters import ClassifierParameters, CoxParameters, Parameters, RegressorParameters
 from ..families import Bernoulli, Family, Poisson, as_family
+from .core import running, solve_task
 from .marginal import best_marginal_features
 from .outliers import trimmed_problem
 from .problem import Problem
-from .search import running, search
 
 _MAX_ROUNDS = 5
 
@@ -44,7 +44,10 @@ def _ranked(
         kept = best_marginal_features(features, problem.task, k, run)
         chosen = kept[:0]
         for _ in range(_MAX_ROUNDS if iterate else 0):
-            solution = search(features, replace(problem.task, screened=kept.tolist()), run).solution
+            task = replace(
+                problem.task, screened=kept.tolist(), wants_posterior=False, background=None
+            )
+            solution = solve_task(features, task, run)
             # An empty model conditions on the leaders all the same: they may be hiding others.
             selected = solution.modes.selected(solution.chosen)
             selected = (

@@ -7,6 +7,7 @@ import numpy as np
 from .._input.features import Features
 from .._model.supports import Supports
 from ..families._loss import Loss
+from .background_prior import BackgroundPrior
 
 
 @dataclass(frozen=True)
@@ -38,10 +39,16 @@ class Task:
     lambdas: list[float] | None
     size_penalty: float
     max_size: int
-    calibration_seed: int | None
+    # For each feature, the log of its prior odds over the average one's; None if they are equal.
+    log_weights: np.ndarray | None
+    background: BackgroundPrior | None
+    # For each observation, a number that the repeated measurements of a subject share.
+    clusters: np.ndarray | None
+    is_guarded: bool
+    wants_posterior: bool
+    effort: float
+    seed: int
     screened: list[int] | None = None
-    # The working set and the count of candidates of a like search, to start from. Not if screened.
-    earlier: tuple[list[int], int] | None = None
     # (n, n); the core applies it to X's columns. y, offset and fixed come already whitened.
     whitener: np.ndarray | None = None
 

@@ -65,12 +65,12 @@ def _levels_in(column: Any, name: str, rows: np.ndarray) -> list[str]:
     return found.tolist()
 
 
-def stratum_labels(strata: Any, n_rows: int) -> np.ndarray:
-    """Each sample's stratum, as text."""
-    require_rows(strata, n_rows, "strata")
+def stratum_labels(strata: Any, n_rows: int, name: str = "strata") -> np.ndarray:
+    """Each sample's stratum or cluster, as text."""
+    require_rows(strata, n_rows, name)
     if np.ndim(strata) > 2 or np.shape(strata)[1:] not in ((), (1,)):
-        raise ValueError(f"strata must be one label for each sample, not shape {np.shape(strata)}")
-    return _as_levels(_as_table(strata)[0][0], "strata")
+        raise ValueError(f"{name} must be one label for each sample, not shape {np.shape(strata)}")
+    return _as_levels(_as_table(strata)[0][0], name)
 
 
 def _columns_of(covariates: Any, n_rows: int) -> tuple[list[Any], list[str] | None]:

@@ -21,6 +21,9 @@ class Parameters:
     feature_transform: str | None = None
     impute: bool = False
     posterior: bool = True
+    background: str | bool = "auto"
+    effort: float = 1.0
+    prior_weights: Any = None
     n_jobs: int | None = None
     random_state: Any = 0
     verbose: bool = False
@@ -30,7 +33,6 @@ class Parameters:
 class GLMParameters(Parameters):
     link: str | None = None
     fit_intercept: bool = True
-    background: bool = False
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -4,7 +4,7 @@ import os
 import sys
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -21,6 +21,14 @@ def _lambdas(lam: Any) -> list[float] | None:
     if not values:
         raise ValueError("lam must not be empty")
     return sorted(set(values))
+
+
+def _background(choice: Any) -> Literal["auto"] | bool:
+    if isinstance(choice, bool | np.bool_):
+        return bool(choice)
+    if not (isinstance(choice, str) and choice == "auto"):
+        raise ValueError(f'background must be "auto", True or False, not {choice!r}')
+    return "auto"
 
 
 def _default_jobs() -> int:
@@ -60,7 +68,8 @@ class Settings:
     max_features: int | None
     screen: int | None
     posterior: bool
-    background: bool
+    background: Literal["auto"] | bool
+    effort: float
     has_intercept: bool
     threads: int
     seed: int
@@ -78,7 +87,8 @@ class Settings:
             max_features=None if limit is None else count(limit, "max_features", least=0),
             screen=None if screen is None else count(screen, "screen"),
             posterior=flag(parameters.posterior, "posterior"),
-            background=glm is not None and flag(glm.background, "background"),
+            background=_background(parameters.background),
+            effort=number(parameters.effort, "effort"),
             has_intercept=glm is not None and flag(glm.fit_intercept, "fit_intercept"),
             threads=thread_count(parameters.n_jobs),
             seed=seed_of(parameters.random_state),

@@ -78,8 +78,10 @@ class LinearPredictor:
         self.offset = self.given_offset = as_offset(offset, n_rows, solution.outputs.shape[1])
         if model.pooled_intercept is not None:
             self.offset = self.offset + model.pooled_intercept
+        # The part of the linear predictor that the supports with a background add.
+        self.dense = None
         if self.background is not None:
-            self.offset = self.offset + self.background.predict(reader)[:, None]
+            self.dense = self.background.predict(reader.read, n_rows) @ solution.outputs
         self._warn_of_distant_samples(features, raw[:, fixed.kept], columns[:, n_unpenalized:])
         if model.linear_bounds is not None:
             is_capped = (self.linear() != self._unbounded()).any(axis=1)
@@ -128,7 +130,9 @@ class LinearPredictor:
         low, high = self.model.linear_bounds
         return np.clip(eta, low + given_offset, high + given_offset)
 
-    def _chunks(self, coef: np.ndarray, noise: np.ndarray | None = None) -> Iterator[np.ndarray]:
+    def _chunks(
+        self, coef: np.ndarray, has_background: np.ndarray, noise: np.ndarray | None = None
+    ) -> Iterator[np.ndarray]:
         """From (models, terms, linear predictors) to (rows, models, outputs), by blocks of rows."""
         coef = self.model.in_outputs(coef)
         n_models, n_outputs, n_terms = coef.shape
@@ -138,13 +142,18 @@ class LinearPredictor:
             rows = slice(first, first + height)
             eta = (self.terms[rows] @ flat).reshape(-1, n_models, n_outputs)
             eta += self.offset[rows, None, :]
+            if self.dense is not None:
+                eta += self.dense[rows, None, :] * has_background[:, None]
             if noise is not None:
                 eta += noise
             yield self._bounded(eta, self.given_offset[rows, None, :])
 
     def _unbounded(self) -> np.ndarray:
         coef = self.supports.coef if self.posterior is None else self.posterior.mean()
-        return self.terms @ self.model.in_outputs(coef).T + self.offset
+        eta = self.terms @ self.model.in_outputs(coef).T + self.offset
+        if self.dense is None:
+            return eta
+        return eta + self.dense * (self.posterior.background_weight if self.posterior else 1.0)
 
     def linear(self) -> np.ndarray:
         """(n, outputs): the mean of the linear predictor."""
@@ -156,7 +165,9 @@ class LinearPredictor:
             return transform(self.linear())
         matters = self.posterior.weights > _LEAST_WEIGHT
         weights = self.posterior.weights[matters] / self.posterior.weights[matters].sum()
-        chunks = self._chunks(self.supports.dense()[matters])
+        chunks = self._chunks(
+            self.supports.dense()[matters], self.posterior.has_background[matters]
+        )
         return np.concatenate([_average(transform(eta), weights) for eta in chunks])
 
     def interval(
@@ -174,9 +185,11 @@ class LinearPredictor:
         # For each block of rows, the draws so far that may yet be an end of the interval.
         tails: dict[int, np.ndarray] = {}
         for batch in range(1, n_batches + 1):
-            coef, dispersion, shape = self.model.posterior.draw(N_DRAWS, rng)
-            noise = self._noise(rng, is_for_mean)
-            for block, eta in enumerate(self._chunks(coef, noise)):
+            chosen = self.model.posterior.choose(N_DRAWS, rng)
+            coef, dispersion, shape = self.model.posterior.draw_on(chosen, rng)
+            has_background = self.model.posterior.has_background[chosen]
+            noise = self._noise(rng, has_background, is_for_mean)
+            for block, eta in enumerate(self._chunks(coef, has_background, noise)):
                 values = transform(eta, dispersion[:, None], shape[:, None]).transpose(0, 2, 1)
                 if block in tails:
                     values = np.concatenate([tails[block], values], axis=-1)
@@ -185,14 +198,17 @@ class LinearPredictor:
                 tails[block] = np.partition(values, ends)[..., kept]
         return np.concatenate(list(tails.values()))
 
-    def _noise(self, rng: np.random.Generator, is_for_mean: bool) -> np.ndarray:
+    def _noise(
+        self, rng: np.random.Generator, has_background: np.ndarray, is_for_mean: bool
+    ) -> np.ndarray:
         """(draws, outputs): the same for every row, so that no interval depends on other rows."""
         solution, posterior = self.model.solution, self.model.posterior
         noise = np.zeros((N_DRAWS, solution.outputs.shape[1]))
-        if self.background is not None:
-            noise += self.background.noise(N_DRAWS, rng)[:, None]
-        elif is_for_mean and not solution.is_nearly_separated:
+        if is_for_mean and not solution.is_nearly_separated:
             # An observation's interval has these features already, as part of the noise.
             variance = posterior.undetected_variance(solution.outputs, solution.n_candidates)
             noise += np.sqrt(variance) * rng.standard_normal(noise.shape)
+        if self.background is not None:
+            errors = rng.standard_normal((has_background.sum(), len(solution.outputs)))
+            noise[has_background] = self.background.spread * errors @ solution.outputs
         return noise

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
+from .signals import Signals
 from .supports import Supports
 
 
@@ -27,14 +28,12 @@ class Posterior:
     # with the rows of the triangles R packed one after another in `roots`.
     draw_weights: np.ndarray
     roots: np.ndarray
-    # Columns of X with their inclusion probabilities. The most probable come first, and for
-    # those the two matrices hold the correlation and joint probability of each pair.
-    features: np.ndarray
+    # For each support, whether the background is part of it.
+    has_background: np.ndarray
+    # Each feature's inclusion probability, and that one's standard error where it is known.
     probabilities: np.ndarray
-    correlations: np.ndarray
-    joint: np.ndarray
-    # An estimate of log Σ exp(score) over all supports.
-    log_mass: float
+    errors: np.ndarray | None
+    signals: Signals
     # With an estimated dispersion the Gaussians are Student's t, with n less the terms as their
     # degrees of freedom. None if the dispersion is known.
     n_samples: float | None
@@ -53,11 +52,21 @@ class Posterior:
         np.add.at(mean, supports.members, self.weights[supports.owners, None] * supports.coef)
         return mean
 
+    @property
+    def background_weight(self) -> float:
+        return float(self.weights @ self.has_background)
+
+    def choose(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Draws of the support."""
+        return rng.choice(len(self.supports), count, p=self.draw_weights / self.draw_weights.sum())
+
     def draw(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
+        return self.draw_on(self.choose(count, rng), rng)
+
+    def draw_on(self, chosen: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
         """Coefficients (draws, terms, linear predictors), with each draw's dispersion and shape."""
         supports, block = self.supports, self.covariances.shape[1]
         n_predictors = supports.coef.shape[1]
-        chosen = rng.choice(len(supports), count, p=self.draw_weights / self.draw_weights.sum())
         freedom = self._degrees_of_freedom()[chosen]
         dispersion = supports.dispersion[chosen]
         if self.n_samples is not None:
@@ -66,7 +75,7 @@ class Posterior:
         orders = np.diff(supports.starts) * block
         lengths = np.where(self.draw_weights > 0, orders * (orders + 1) // 2, 0)
         ends = np.cumsum(lengths)
-        coef = np.zeros((count, supports.n_terms, n_predictors))
+        coef = np.zeros((len(chosen), supports.n_terms, n_predictors))
         for index in np.unique(chosen):
             draws = np.flatnonzero(chosen == index)
             span, order = supports.span(index), orders[index]
@@ -83,8 +92,7 @@ class Posterior:
 
     def term_probabilities(self) -> np.ndarray:
         """The inclusion probability of each term of `supports`."""
-        known = dict(zip(self.features.tolist(), self.probabilities.tolist(), strict=True))
-        features = [known.get(feature, 0.0) for feature in self.supports.features.tolist()]
+        features = self.probabilities[self.supports.features]
         return np.concatenate([np.ones(self.supports.n_fixed), features])
 
     def _marginals(self, outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -160,29 +168,4 @@ class Posterior:
         return np.stack(ends, axis=-1)
 
     def credible_sets(self, level: float, min_correlation: float = 0.5) -> list[np.ndarray]:
-        """Grows a set from each probable feature, out of correlated ones that replace it."""
-        probabilities = self.probabilities[: len(self.correlations)]
-        is_correlated = np.abs(self.correlations) >= min_correlation - 1e-6
-        is_free = np.ones(len(probabilities), dtype=bool)
-        sets = []
-        for seed in range(len(probabilities)):
-            if not is_free[seed] or probabilities[is_correlated[seed] & is_free].sum() < level:
-                continue
-            members, coverage = [seed], probabilities[seed]
-            is_open, overlap = is_free & is_correlated[seed], self.joint[:, seed].astype(float)
-            while coverage < level:
-                is_open[members[-1]] = False
-                # Bonferroni's lower bound on what each would add to P(at least one is in).
-                is_substitute = is_open & (overlap < 0.75 * probabilities * coverage)
-                gains = np.where(is_substitute, probabilities - overlap, 0.0)
-                best = int(gains.argmax())
-                if gains[best] <= 0:
-                    break
-                members.append(best)
-                coverage += gains[best]
-                is_open &= is_correlated[best]
-                overlap += self.joint[:, best]
-            if coverage >= level:
-                is_free[members] = False
-                sets.append(np.sort(self.features[members]))
-        return sorted(sets, key=lambda members: members[0])
+        return self.signals.credible_sets(level, min_correlation)

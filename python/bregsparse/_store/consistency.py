@@ -9,6 +9,7 @@ from .._input.transforms import NAMES as TRANSFORMS
 from .._model.model import Model
 from .._model.posterior import Posterior
 from .._model.schema import Schema
+from .._model.solution import SHORTFALLS
 from .._model.supports import Supports
 from .._model.survival import Baseline
 from ..families._links import LINKS
@@ -133,12 +134,15 @@ def _check_posterior(posterior: Posterior, model: Model) -> None:
     orders = np.diff(supports.starts)[posterior.draw_weights > 0] * block
     _floats(posterior.roots, "posterior/roots", int((orders * (orders + 1) // 2).sum()))
     p = model.schema.n_features
-    n_features = _indices(posterior.features, "posterior/features", p, ascending=False)
-    _floats(posterior.probabilities, "posterior/probabilities", n_features, least=0)
-    n_paired = _floats(posterior.correlations, "posterior/correlations", None, None)
-    require(n_paired <= n_features, "posterior/correlations is too large")
-    for field in ("correlations", "joint"):
-        _floats(getattr(posterior, field), f"posterior/{field}", n_paired, n_paired)
+    _shaped(posterior.has_background, "posterior/has_background", "b", len(supports))
+    _floats(posterior.probabilities, "posterior/probabilities", p, least=0)
+    if posterior.errors is not None:
+        _floats(posterior.errors, "posterior/errors", p, least=0)
+    signals = posterior.signals
+    n_entries = _indices(signals.features, "signals/features", p, ascending=False)
+    _indices(signals.starts, "signals/starts", n_entries + 1)
+    for field in ("gains", "purities"):
+        _floats(getattr(signals, field), f"signals/{field}", n_entries, least=0)
 
 
 def _check_baseline(baseline: Baseline) -> None:
@@ -188,15 +192,17 @@ def check_model(model: Model) -> None:
     _check_supports(solution.by_size, "by_size", model)
     _floats(solution.lambdas, "lambdas", len(solution.modes), least=0)
     require(0 <= solution.chosen < len(solution.modes), "chosen is out of range")
+    require(set(solution.shortfalls) <= SHORTFALLS.keys(), "shortfalls holds an unknown cause")
+    n_shares = _floats(solution.share.values, "share/values", None, least=0)
+    _floats(solution.share.probabilities, "share/probabilities", n_shares, least=0)
     used = [model.fixed.unpenalized, solution.modes.features]
     if solution.posterior is not None:
         _check_posterior(solution.posterior, model)
         used.append(solution.posterior.supports.features)
     if solution.background is not None:
         background = solution.background
-        _floats(background.coef, "background/coef", p)
-        _floats(
-            np.array([background.intercept, background.share, background.spread]), "background", 3
-        )
+        _floats(background.coef, "background/coef", len(solution.outputs), p)
+        _floats(background.intercepts, "background/intercepts", len(solution.outputs))
+        _floats(np.array([background.spread], dtype=float), "background/spread", 1)
         used.append(np.arange(p))
     _check_schema(model.schema, np.concatenate(used))

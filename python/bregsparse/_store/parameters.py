@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .. import families
+from .._extras import is_instance
 from .._input.parameters import KINDS, Parameters, as_dict
 
 _FAMILIES: dict[str, Any] = {
@@ -50,6 +51,8 @@ def _write(value: Any) -> Any:
         return _write_family(value)
     if isinstance(value, np.random.RandomState | np.random.Generator):
         return None
+    if is_instance(value, "pandas", "Series"):
+        value = value.to_dict()
     if isinstance(value, dict):
         # JSON's keys are text, but a class label may be anything.
         return {"keys": np.array(list(value)), "values": list(value.values())}

@@ -8,12 +8,13 @@ from numpy import ndarray
 from .._input.covariates import CovariateCoding
 from .._input.fixed_terms import FixedTerms
 from .._input.transforms import Transform
-from .._model.background import Background
+from .._model.background import Background, Share
 from .._model.extrapolation import FeatureRanges
 from .._model.model import Model
 from .._model.posterior import Posterior
 from .._model.rows import Rows
 from .._model.schema import Schema, Variants
+from .._model.signals import Signals
 from .._model.solution import Solution
 from .._model.supports import Supports
 from .._model.survival import Baseline, HazardStrata
@@ -81,19 +82,17 @@ _POSTERIOR = Record(
     covariances=ndarray,
     draw_weights=ndarray,
     roots=ndarray,
-    features=ndarray,
+    has_background=ndarray,
     probabilities=ndarray,
-    correlations=ndarray,
-    joint=ndarray,
-    log_mass=float,
+    errors=Nullable(ndarray),
+    signals=Record(Signals, starts=ndarray, features=ndarray, gains=ndarray, purities=ndarray),
     n_samples=Nullable(float),
     is_lopsided=From("is_skewed", bool),
 )
 _BACKGROUND = Record(
     Background,
     coef=ndarray,
-    intercept=float,
-    share=float,
+    intercepts=ndarray,
     spread=float,
 )
 _SOLUTION = Record(
@@ -104,7 +103,7 @@ _SOLUTION = Record(
     by_size=_SUPPORTS,
     posterior=Nullable(_POSTERIOR),
     outputs=ndarray,
-    converged=bool,
+    shortfalls=ListOf(str),
     is_separated=bool,
     loss=float,
     null_loss=float,
@@ -114,6 +113,7 @@ _SOLUTION = Record(
     bar=From("guard_penalty", float),
     n_passes=int,
     background=Nullable(_BACKGROUND),
+    share=Record(Share, values=ndarray, probabilities=ndarray),
 )
 _HAZARD_STRATA = Record(
     HazardStrata,

@@ -35,6 +35,8 @@ class BregmanEstimator(Selector, Parameters):
         offset: Any = None,
         covariates: Any = None,
         strata: Any = None,
+        clusters: Any = None,
+        kinship: Any = None,
     ) -> Self:
         """Find the sparse mode, choose λ, and weigh the other supports.
 
@@ -48,6 +50,8 @@ class BregmanEstimator(Selector, Parameters):
         covariates : (n, q) array or data frame, categorical columns included; always in the model
         strata : (n,) labels, as of matched sets or centres. Two classes and survival times are
             compared within strata alone; for any other y they are a categorical covariate.
+        clusters : (n,) labels that the repeated measurements of one subject share
+        kinship : (n, n) relationships of the samples, in place of those that X gives the background
         """
         return self._adopt(
             fit(
@@ -58,6 +62,8 @@ class BregmanEstimator(Selector, Parameters):
                 offset=offset,
                 covariates=covariates,
                 strata=strata,
+                clusters=clusters,
+                kinship=kinship,
             )
         )
 
@@ -147,7 +153,7 @@ class BregmanEstimator(Selector, Parameters):
 
     @property
     def n_passes_(self) -> int:
-        """How often the search read all of X."""
+        """How often the fit read all of X."""
         return self._model.solution.n_passes
 
     @property
@@ -156,18 +162,30 @@ class BregmanEstimator(Selector, Parameters):
 
     @property
     def inclusion_probabilities_(self) -> np.ndarray:
-        """One for each feature: 1 if it is unpenalised, 0 if the search had no cause to try it."""
-        posterior = self._model.posterior
-        probabilities = np.zeros(self.n_features_in_)
-        probabilities[posterior.features] = posterior.probabilities
+        """One for each feature; 1 if it is unpenalised."""
+        probabilities = self._model.posterior.probabilities.astype(np.float64)
         probabilities[self._model.fixed.unpenalized] = 1.0
         return probabilities
 
     @property
+    def inclusion_errors_(self) -> np.ndarray:
+        """The standard error of each inclusion probability; NaN if the model's file has none."""
+        errors = self._model.posterior.errors
+        return np.full(self.n_features_in_, np.nan) if errors is None else errors.astype(np.float64)
+
+    @property
+    def background_probability_(self) -> float:
+        """The posterior probability that there is a background."""
+        return self._model.solution.share.probability
+
+    @property
     def background_share_(self) -> float:
-        """The background's share of the variance that the selected features leave."""
-        background = self._model.solution.background
-        return 0.0 if background is None else background.share
+        """The background's share of the variance that the other terms leave: its posterior mean."""
+        return self._model.solution.share.mean
+
+    def background_share_interval(self, level: float = 0.95) -> tuple[float, float]:
+        """Equal-tailed. It reaches 0 where there may be no background."""
+        return self._model.solution.share.interval(probability(level, "level"))
 
     def credible_sets(self, level: float = 0.95, min_correlation: float = 0.5) -> list[np.ndarray]:
         """For each signal, the features that may be it.

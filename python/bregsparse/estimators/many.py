@@ -39,6 +39,8 @@ def fit_many(
     offset: Any = None,
     covariates: Any = None,
     strata: Any = None,
+    clusters: Any = None,
+    kinship: Any = None,
 ) -> list[Estimator | None]:
     """One fitted copy of `estimator` for each column of Y, sharing the passes over X.
 
@@ -59,6 +61,8 @@ def fit_many(
         offset=offset,
         covariates=covariates,
         strata=strata,
+        clusters=clusters,
+        kinship=kinship,
     )
     results = list(tqdm(outcomes, total=len(names), unit="trait", disable=not settings.verbose))
     errors = [result for result in results if isinstance(result, Exception)]

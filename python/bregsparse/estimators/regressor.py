@@ -35,9 +35,13 @@ class BregmanRegressor(MultiOutputMixin, RegressorMixin, BregmanEstimator, Regre
     feature_transform : None, "log1p", "log-cpm" or "rank"; the model applies it to new samples too
     impute : give a missing value of X its feature's training mean, in the fit and in predictions
     posterior : False finds the mode alone, and predicts with it
-    background : also give every feature a tiny effect, as for polygenic traits and relatives
+    background : a tiny effect for every feature, as for polygenic traits, relatives and hidden
+        batches. "auto" weighs it by its evidence, True expects one, and False leaves it out.
+    effort : more gives smaller errors in the probabilities, and higher limits on work
+    prior_weights : each feature's relative prior odds: an array, or a Series or dict by name, in
+        which 1 is the default. 0 excludes a feature.
     n_jobs : threads; None for all cores, or a joblib worker's share. No result depends on it.
-    random_state : seeds the guard's permutations and the posterior's draws
+    random_state : seeds the guard, the posterior's chains and its draws
     verbose : show a progress bar
     """
 

@@ -72,7 +72,7 @@ def evidence(model: Model, ax: "Axes") -> "Axes":
 
 def inclusion(table: Table, ax: "Axes") -> "Axes":
     posterior, schema = table.model.posterior, table.model.schema
-    visible = posterior.features[posterior.probabilities >= _LEAST_DRAWN]
+    visible = np.flatnonzero(posterior.probabilities >= _LEAST_DRAWN)
     columns = np.unique(np.concatenate([visible, table.selected, *table.sets]))
     x, y = feature_axis(ax, schema, columns), table.probabilities(columns)
     is_crowded = len(columns) > _MOST_VECTOR_MARKS

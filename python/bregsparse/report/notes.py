@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from .._model.model import Model
+from .._model.solution import SHORTFALLS
 
 # About what the evidence charges for the coefficient of a feature that fits perfectly.
 _OCCAM_COST = 2.0
@@ -83,16 +84,13 @@ def notes_on(model: Model) -> list[str]:
             f"The response at {model.outliers} lies far from all other values, and no feature "
             "explains it. It was set aside as an error: check it.",
         )
-    if not solution.converged:
-        notes.append(
-            "The fit did not converge, so its numbers may be off. The mean may lie on the edge of "
-            "its domain; another link may help."
-        )
+    notes += [f"The fit did not converge: {SHORTFALLS[cause]}." for cause in solution.shortfalls]
     if solution.guard_penalty >= _LEAST_GUARD_PENALTY:
         notes.append(
             "The calibration guard raised the cost of a feature by up to "
-            f"{solution.guard_penalty:.1f} in log evidence, because permuted responses scored "
-            "higher than the model expects. Outliers, heavy tails or few samples can cause that."
+            f"{solution.guard_penalty:.1f} in log evidence, because residuals of random sign "
+            "scored higher than the model expects. Outliers, repeated rows or few samples can "
+            "cause that."
         )
     if model.mode.shape[0] > 0:
         notes.append(

@@ -151,8 +151,8 @@ def _facts(table: Table) -> dict[str, str]:
         facts["Transform"] = describe_transform(transform.name, transform.means is not None)
     if references := model.reference_levels:
         facts["Reference levels"] = ", ".join(f"{name}={v}" for name, v in references.items())
-    if solution.background is not None:
-        share = solution.background.share
+    if solution.share.probability > 0.5:
+        share = solution.share.mean
         facts["Background"] = f"{share:.0%} of the variance that the selected features leave"
     if solution.outputs.shape[1] == 1:
         if model.fixed.has_intercept:

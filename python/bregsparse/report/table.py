@@ -54,12 +54,12 @@ class Table:
     def probable(self) -> np.ndarray:
         if self.posterior is None:
             return self.selected[:0]
-        return self.posterior.features[self.posterior.probabilities >= LEAST_NOTABLE]
+        return np.flatnonzero(self.posterior.probabilities >= LEAST_NOTABLE)
 
     def probabilities(self, rows: np.ndarray) -> np.ndarray:
         if self.posterior is None:
             return np.full(len(rows), np.nan)
-        found = _look_up(rows, self.posterior.features, self.posterior.probabilities, 0.0)
+        found = self.posterior.probabilities.take(rows, mode="clip").astype(np.float64)
         return np.where(np.isin(rows, self.fixed_rows), 1.0, found)
 
     def roles(self, rows: np.ndarray) -> np.ndarray:
