@@ -1,28 +1,17 @@
 import pickle
 import shutil
-import subprocess
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from bed_reader import open_bed, to_bed
+from bed_reader import open_bed
+from genotype_support import random_dosages, write_bed
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import cross_val_score
 
 from bregsparse.io import ReadingNote, join_samples, read_plink, read_table
-
-
-def random_dosages(n, p, missing=0.1):
-    rng = np.random.default_rng([n, p])
-    dosages = rng.binomial(2, rng.uniform(0.02, 0.98, p), (n, p)).astype(float)
-    return np.where(rng.random((n, p)) < missing, np.nan, dosages)
-
-
-def write_bed(prefix, dosages, **properties):
-    to_bed(f"{prefix}.bed", np.ascontiguousarray(dosages), properties=properties)
-    return prefix
 
 
 def write_variants(prefix, variants):
@@ -77,7 +66,7 @@ def test_views_of_several_files(tmp_path):
 def test_files_with_other_samples_are_refused(tmp_path):
     first = write_bed(tmp_path / "a", random_dosages(2, 3), iid=["x", "y"])
     second = write_bed(tmp_path / "b", random_dosages(2, 3), iid=["y", "x"])
-    with pytest.raises(ValueError, match=r"b\.fam.*order"):
+    with pytest.raises(ValueError, match=r"b\.bed.*order"):
         read_plink([first, second])
 
 
@@ -175,19 +164,6 @@ def test_another_format_at_the_prefix_is_named(tmp_path):
             read_plink(tmp_path / name)
 
 
-@pytest.fixture
-def plink2(tmp_path, monkeypatch):
-    if not shutil.which("plink2"):
-        pytest.skip("plink2 is not installed")
-    monkeypatch.chdir(tmp_path)
-
-    def run(flags):
-        command = ["plink2", "--threads", "1", "--memory", "640", *flags.split()]
-        subprocess.run(command, check=True, capture_output=True)
-
-    return run
-
-
 @pytest.mark.parametrize("chromosomes", ["1 X Y MT", "1 23 24 26"])
 def test_filters_keep_the_variants_that_plink2_keeps(plink2, chromosomes):
     dosages, sex = random_dosages(61, 400), np.arange(61) % 3
@@ -197,6 +173,9 @@ def test_filters_keep_the_variants_that_plink2_keeps(plink2, chromosomes):
     kept = read_plink("g").filter(min_maf=0.213, max_missing=0.12)
     assert list(kept.feature_names) == Path("plink2.snplist").read_text().split()
     assert kept.variants["chromosome"].nunique() == 4
+    plink2("--bfile g --mac 7 --write-snplist")
+    kept = read_plink("g").filter(min_mac=7)
+    assert list(kept.feature_names) == Path("plink2.snplist").read_text().split()
 
 
 def test_every_alt_allele_is_counted_as_plink2_counts_it(plink2):
@@ -280,7 +259,7 @@ def test_random_damage_is_refused_or_harmless(tmp_path):
 def test_pgen_equals_bed(shared_data):
     folder = shared_data / "formats/plink_regenie"
     bed, pgen = read_plink(folder / "example.bed"), read_plink(folder / "example.pgen")
-    assert_array_equal(pickle.loads(pickle.dumps(pgen)).packed[0], bed.packed[0])
+    assert_array_equal(pickle.loads(pickle.dumps(pgen)).to_numpy(False), bed.to_numpy(False))
     assert pgen.variants.equals(bed.variants)
     assert_array_equal(pgen.sample_names, bed.sample_names)
 

@@ -147,9 +147,10 @@ def _size(values: Any) -> int:
     """Bytes as stored."""
     if not isinstance(values, Genotypes):
         return values.data.nbytes
-    if not all(isinstance(codes, np.memmap) for codes in values.packed):
+    if values.packed is None:
         raise ValueError(
-            "workers can share .bed files but not .pgen; convert it with plink2 --make-bed"
+            "workers can share .bed files but not .pgen, BGEN or VCF; "
+            "convert it with plink2 --make-bed"
         )
     return values.n_file_samples * values.shape[1] // 4
 

@@ -1,6 +1,7 @@
 """What a fitted model remembers of X's columns, to find them again in new data."""
 
-from dataclasses import dataclass
+import warnings
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from .._input.features import Features
 from .._input.transforms import Transform, Transformed, library_sizes, require_counts
 from .._warn import warn
 from ..io.genotypes import Genotypes
+from ..io.notes import ReadingNote
 
 # Prediction reads only the columns it needs; a matrix this small is checked whole all the same.
 _CHECKED_WHOLE = 1 << 16
@@ -26,6 +28,16 @@ class Variants:
     other_allele: np.ndarray
     imputed: np.ndarray
     means: np.ndarray
+
+    def table(self, ids: np.ndarray) -> Any:
+        """As `match_cohort` takes them."""
+        import pandas as pd
+
+        frequency = np.full(len(ids), np.nan)
+        frequency[self.imputed] = self.means / 2
+        names = ("chromosome", "position", "counted_allele", "other_allele")
+        columns = {name: getattr(self, name) for name in names}
+        return pd.DataFrame(columns | {"id": ids, "frequency": frequency})
 
 
 @dataclass(frozen=True)
@@ -44,12 +56,12 @@ class Schema:
         if not isinstance(genotypes, Genotypes):
             return cls(features.shape[1], features.labels, None)
         used = np.unique(used)
-        none, one, two, _ = genotypes.take_variants(used).design().genotype_counts().T
+        sums, counts = genotypes.take_variants(used).dosage_sums()
         names = ("chromosome", "position", "counted_allele", "other_allele")
         variants = Variants(
             **{name: genotypes.variant_column(name) for name in names},
             imputed=used,
-            means=(one + 2 * two) / np.maximum(none + one + two, 1),
+            means=sums / np.maximum(counts, 1),
         )
         return cls(features.shape[1], features.labels, variants)
 
@@ -87,23 +99,27 @@ class Schema:
                 require_finite(features.values, "X")
             return ColumnReader(features, self.locate(features, columns, owner))
 
+        from ..io.matching import match_cohort  # it imports pandas
+
         variants = self.variants
-        alleles = (variants.counted_allele[columns], variants.other_allele[columns])
-        found, swapped = genotypes.match(self.labels[columns], *alleles)
+        matching = match_cohort(variants.table(self.labels), genotypes, columns)
+        found, swapped = matching.columns, matching.swapped
         absent = self.labels[columns[found < 0]]
         if len(absent) == len(columns) > 0:
             raise ValueError(
                 f"the genotypes hold none of the model's {len(columns)} variants, such as "
-                f"{absent[0]}, with matching id and alleles"
+                f"{absent[0]}, with matching alleles and id or position ({matching.describe()})"
             )
         if len(absent):
             warn(
-                f"{len(absent)} of the model's {len(columns)} variants are absent or have other "
-                f"alleles, and take their training means: {', '.join(absent[:5])}"
-                + (", ..." if len(absent) > 5 else "")
+                f"{len(absent)} of the model's {len(columns)} variants are absent, have other "
+                f"alleles or an unknown strand, and take their training means: "
+                f"{', '.join(absent[:5])}{', ...' * (len(absent) > 5)} ({matching.describe()})"
             )
+        elif matching.by_position.any() or matching.on_other_strand.any():
+            warnings.warn(matching.describe(), ReadingNote, stacklevel=2)
         means = variants.means[np.searchsorted(variants.imputed, columns)]
-        return ColumnReader(Features(genotypes.design(), genotypes), found, swapped, means)
+        return ColumnReader(replace(features, values=genotypes), found, swapped, means)
 
     def _transforming_reader(
         self, features: Features, columns: np.ndarray, owner: str
@@ -136,7 +152,7 @@ class ColumnReader:
             values = self.features.columns(positions)
             require_finite(values, "X", positions)
             return values
-        values = self.features.design.columns(np.maximum(positions, 0), impute=False)
+        values = self.features.values.take_variants(np.maximum(positions, 0)).to_numpy(impute=False)
         values = np.where(self.swapped[part], 2 - values, values)
         return np.where(np.isnan(values) | (positions < 0), self.means[part], values)
 

@@ -11,13 +11,15 @@ import numpy as np
 import pandas as pd
 
 from .._checks import as_floats
-from ..io import Genotypes, Joined, Matrix, join_samples, read_matrix, read_plink, read_table
+from ..io import Genotypes, Joined, Matrix, join_samples, read_genotypes, read_matrix, read_table
+from ..io.bgen import sample_file_beside
 from ..io.matrix_files import matrix_paths
 from ..io.names import check_sample_ids, make_distinct, preview
 from ..io.opening import open_text
 from ..io.plink import FileSet
 from ..io.text import content_lines
 from .options import Request
+from .selection import regions_of, selected
 
 
 @dataclass(frozen=True)
@@ -44,12 +46,23 @@ def file_sets(request: Request) -> list[FileSet]:
 
 def input_paths(request: Request) -> list[Path]:
     """Every file of data that the command reads."""
-    names = ("y", "covariates", "sample_ids", "feature_names")
-    paths = matrix_paths(request.x) if request.x else []
+    names = ("y", "covariates", "sample_ids", "feature_names", "sample")
+    paths = matrix_paths(request.x) if getattr(request, "x", None) else []
     paths += [path for name in names if (path := getattr(request, name, None))]
     for files in file_sets(request):
         paths += vars(files).values()
+    for name in "bgen", "vcf", "keep", "remove", "extract", "exclude":
+        paths += getattr(request, name, ())
+    if not request.sample:
+        paths += filter(None, map(sample_file_beside, request.bgen))
     return list(dict.fromkeys(paths))
+
+
+def open_genotypes(request: Request) -> Genotypes:
+    paths = [files.genotypes for files in file_sets(request)] + [*request.bgen, *request.vcf]
+    return selected(
+        read_genotypes(paths, region=regions_of(request), sample_file=request.sample), request
+    )
 
 
 def read_features(
@@ -59,7 +72,7 @@ def read_features(
 ) -> Matrix | Genotypes:
     """The ids and names only show which way a matrix lies."""
     if request.x is None:
-        return read_plink([files.genotypes for files in file_sets(request)])
+        return open_genotypes(request)
     X = read_matrix(
         request.x,
         samples_in=request.samples_in,
@@ -75,7 +88,7 @@ def read_features(
     if request.feature_names:
         features = _read_names(request.feature_names, features, X.shape[1], "features")
         features = np.array(make_distinct(features), dtype=object)
-    return Matrix(X.values, samples, features)
+    return selected(Matrix(X.values, samples, features), request)
 
 
 def _read_names(path: Path, own: Any, count: int, kind: str) -> Any:

@@ -41,10 +41,37 @@ def _columns(names: str, help: str) -> click.Option:
     return _words(names, help, "COLUMN,...")
 
 
-_MATRIX = [
-    _option("--x", "Feature matrix: text, Excel, .mtx, .h5ad, .npy or Parquet.", type=_FILE),
+def _files(names: str, help: str) -> click.Option:
+    return _option(names, help, type=_FILE, multiple=True)
+
+
+GENOTYPE_FORMATS = ("bfile", "pfile", "bgen", "vcf")
+_GENOTYPES = [
     _words("--bfile", "PLINK 1 genotypes (.bed). Repeat it for one file per chromosome.", "PREFIX"),
     _words("--pfile", "PLINK 2 genotypes (.pgen), likewise.", "PREFIX"),
+    _files("--bgen", "BGEN genotypes, likewise."),
+    _files("--vcf --bcf", "VCF or BCF genotypes, likewise."),
+    _option("--sample", "The .sample file of --bgen, if it is not beside it.", type=_FILE),
+    _files("--keep", "Use only the samples listed in this file."),
+    _files("--remove", "Leave out the samples listed in this file."),
+]
+_VARIANT_FILTERS = [
+    _words("--chr", "Use only these chromosomes, such as 1-22,X.", "NAME,..."),
+    _words("--region", "Use only this region; may be repeated.", "CHR:FROM-TO"),
+    _files("--extract", "Use only the variants or features listed in this file."),
+    _files("--exclude", "Leave out the variants or features listed in this file."),
+    _option("--min-maf --maf", "Drop rarer variants.", type=click.FloatRange(0, 0.5)),
+    _option("--mac", "Drop variants with fewer minor alleles.", type=click.FloatRange(min=0)),
+    _option(
+        "--max-missing --geno",
+        "Drop variants that lack a greater share of calls. Of --x likewise, but without "
+        "--impute only 0.",
+        type=click.FloatRange(0, 1),
+    ),
+]
+_MATRIX = [
+    _option("--x", "Feature matrix: text, Excel, .mtx, .h5ad, .npy or Parquet.", type=_FILE),
+    *_GENOTYPES,
     _option(
         "--samples-in",
         "Which way --x lies, if its names do not show it.",
@@ -55,7 +82,7 @@ _MATRIX = [
     _option("--feature-names", "One name per line, for a matrix that has none.", type=_FILE),
 ]
 _ADJUSTMENTS = [
-    _option("--covariates", "Table of covariates.", type=_FILE),
+    _option("--covariates --covar", "Table of covariates.", type=_FILE),
     _column("--offset", "A known part of the linear predictor."),
     _column("--exposure", "An offset to take the log of, such as sequencing depth."),
     _column("--strata", "Labels of matched sets, or of centres."),
@@ -65,8 +92,12 @@ _ADJUSTMENTS = [
 ]
 _STUDY = [
     *_MATRIX,
-    _option("--y", "Table of phenotypes. With --bfile, its .fam or .psam by default.", type=_FILE),
-    _columns("--trait", "The response; several are fitted jointly."),
+    _option(
+        "--y --pheno",
+        "Table of phenotypes. With --bfile, its .fam or .psam by default.",
+        type=_FILE,
+    ),
+    _columns("--trait --pheno-name", "The response; several are fitted jointly."),
     _column("--time", "Survival times, in place of --trait."),
     _column("--start", "With --time: when each sample came under observation."),
     _column("--event", "With --time: 1 or 0, dead or alive, yes or no, and the like."),
@@ -82,16 +113,13 @@ _STUDY = [
     _flag("--zero-is-missing", "In a trait of 0, 1 and 2, take 0 as missing, as PLINK does."),
     _flag("--zero-is-value", "In a trait of 0, 1 and 2, take 0 as a value."),
     *_ADJUSTMENTS,
-    _columns("--covariate-names", "Columns of --covariates (all by default), or else of --y."),
+    _columns(
+        "--covariate-names --covar-name",
+        "Columns of --covariates (all by default), or else of --y.",
+    ),
     _columns("--categorical", "Covariates whose numbers are labels, such as batches."),
     _column("--weights", "Frequency weights: 2 means seen twice."),
-    _option("--min-maf --maf", "Drop rarer variants.", type=click.FloatRange(0, 0.5)),
-    _option(
-        "--max-missing",
-        "Drop variants that lack a greater share of calls. Of --x likewise, but without "
-        "--impute only 0.",
-        type=click.FloatRange(0, 1),
-    ),
+    *_VARIANT_FILTERS,
 ]
 _RESOURCES = [
     _option("--threads", "All cores by default. Results do not depend on it.", type=_COUNT),
@@ -175,11 +203,11 @@ SCREEN = [
 _CONFLICTS = [
     *(
         (genotypes, other)
-        for genotypes in ("bfile", "pfile")
+        for genotypes in GENOTYPE_FORMATS
         for other in ("x", "samples_in", "layer", "sample_ids", "feature_names")
     ),
     ("time", "case"),
-    ("x", "min_maf"),
+    *(("x", other) for other in ("min_maf", "mac", "chr", "region", "sample")),
     ("offset", "exposure"),
     ("zero_is_missing", "zero_is_value"),
     ("time", "trait"),
@@ -194,8 +222,8 @@ def flag_of(name: str) -> str:
 
 
 def checked(given: dict[str, Any]) -> Request:
-    if not given["x"] and not given["bfile"] and not given["pfile"]:
-        raise click.UsageError("give the features with --x, --bfile or --pfile")
+    if not any(given.get(name) for name in ("x", *GENOTYPE_FORMATS)):
+        raise click.UsageError("give the features with --x, --bfile, --pfile, --bgen or --vcf")
     for first, second in _CONFLICTS:
         if given.get(first) and given.get(second):
             raise click.UsageError(f"{flag_of(first)} and {flag_of(second)} exclude each other")
@@ -206,7 +234,7 @@ def checked(given: dict[str, Any]) -> Request:
 
 def checked_study(given: dict[str, Any]) -> Request:
     request = checked(given)
-    if request.x and not request.y:
+    if not (request.y or request.bfile or request.pfile):
         raise click.UsageError("give the table of phenotypes with --y")
     if request.x and request.max_missing and not given.get("impute"):
         raise click.UsageError("with --x, --max-missing must be 0 unless fit has --impute")

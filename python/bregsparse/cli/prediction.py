@@ -17,6 +17,7 @@ from .inputs import input_paths, naming_samples, read_features, read_sample_tabl
 from .options import Request
 from .outputs import MODELS, require_free, write_table
 from .record import read_record
+from .sex import SEX, with_sex
 from .watch import watching
 
 
@@ -46,6 +47,8 @@ def _predict(request: Request, path: Path) -> tuple[pd.DataFrame, str]:
                 "list them in a file given to --feature-names"
             )
         joined, tables = _joined(X, request, model)
+        if model.fixed.coding is not None and SEX in model.fixed.coding.given_names:
+            joined = with_sex(joined)
         samples = with_columns(joined, request, tables)
     X = samples.joined.X
     with naming_samples(X):
@@ -90,7 +93,9 @@ def _take_settings_of_fit(request: Request, model: Model, path: Path) -> None:
 def _require_same_kind(request: Request, model: Model) -> None:
     # A plain matrix names no alleles, so a swap between it and PLINK's files would pass unseen.
     if model.schema.variants is not None and request.x:
-        raise ValueError("the model was fitted to PLINK genotypes, so it needs --bfile or --pfile")
+        raise ValueError(
+            "the model was fitted to genotypes, so it needs --bfile, --pfile, --bgen or --vcf"
+        )
     if model.schema.variants is None and not request.x:
         raise ValueError("the model was fitted to a matrix that names no alleles, so it needs --x")
 
@@ -99,6 +104,7 @@ def _joined(
     X: Matrix | Genotypes, request: Request, model: Model
 ) -> tuple[Joined, list[pd.DataFrame]]:
     names = [] if model.fixed.coding is None else model.fixed.coding.given_names
+    names = [name for name in names if name != SEX]
     needed = [name for name in (*names, request.offset, request.exposure, request.strata) if name]
     if not needed:
         if request.covariates and not model.is_stratified:

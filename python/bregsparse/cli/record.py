@@ -8,13 +8,16 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from .options import FIT, Request, flag_of
+from .options import FIT, GENOTYPE_FORMATS, Request, flag_of
 
 RECORD = "run.json"
 
 _PACKAGES = ("bregsparse", "numpy", "scipy", "pandas")
 _NO_EFFECT_ON_RESULTS = ("out", "overwrite", "quiet", "threads", "scheduler")
-_PATHS = ("x", "bfile", "pfile", "y", "covariates", "sample_ids", "feature_names")
+_PATHS = {
+    *("x", "y", "covariates", "sample_ids", "feature_names", *GENOTYPE_FORMATS, "sample"),
+    *("keep", "remove", "extract", "exclude"),
+}
 # Hashing a larger file would take as long as fitting it.
 _LARGEST_HASHED = 1 << 28
 
@@ -69,8 +72,9 @@ def read_record(folder: Path) -> dict[str, Any] | None:
 
 def difference(earlier: dict[str, Any], now: dict[str, Any]) -> str | None:
     """Why the two runs could give different results. Files may have moved."""
-    for name in sorted((earlier["settings"].keys() | now["settings"].keys()) - set(_PATHS)):
-        if earlier["settings"].get(name) != now["settings"].get(name):
+    for name in sorted(earlier["settings"].keys() | now["settings"].keys()):
+        old, new = earlier["settings"].get(name), now["settings"].get(name)
+        if (old is None) != (new is None) if name in _PATHS else old != new:
             return f"another {flag_of(name)}"
     if len(earlier["inputs"]) != len(now["inputs"]):
         return "other input files"

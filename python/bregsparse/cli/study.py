@@ -11,6 +11,7 @@ from ..io.tables import possible_sample_ids
 from .console import collecting
 from .inputs import Samples, file_sets, read_features, read_sample_table, split_names, with_columns
 from .options import Request
+from .sex import adjusted_for_sex
 from .survival import require_times_for_both
 
 
@@ -63,12 +64,16 @@ def _read_study(request: Request, separately: bool) -> Study:
         X, leaks = _without_traits(X, samples.joined.traits)
         if leaks:
             counts.append(f"Left out of the features as the response itself: {preview(leaks)}")
-    X, features_count = _filtered(X, request)
+    X, features_count = filtered(X, request)
     counts.append(features_count)
     if covariates:
         counts.append(f"Adjusted for {preview(covariates, limit=12)}")
+    if isinstance(X, Genotypes):
+        samples, lines = adjusted_for_sex(samples, X)
+        counts += lines
     if samples.strata is not None:
         counts.append(f"{len(set(samples.strata))} strata of {request.strata!r}")
+    assert samples.joined.traits is not None
     return Study(X, samples.joined.traits, samples, counts)
 
 
@@ -122,9 +127,13 @@ def _without_traits(X: Matrix, traits: pd.DataFrame) -> tuple[Matrix, list[str]]
     return (X[:, ~names.isin(leaks)] if leaks else X), leaks
 
 
-def _filtered(X: Matrix | Genotypes, request: Request) -> tuple[Matrix | Genotypes, str]:
+def filtered(X: Matrix | Genotypes, request: Request) -> tuple[Matrix | Genotypes, str]:
     before = X.shape[1]
-    limits = {"min_maf": request.min_maf, "max_missing": request.max_missing}
+    limits = {
+        "min_maf": request.min_maf,
+        "min_mac": request.mac,
+        "max_missing": request.max_missing,
+    }
     limits = {name: limit for name, limit in limits.items() if limit is not None}
     if isinstance(X, Genotypes):
         unit, reason = "variants", "too rare or too often missing"

@@ -8,9 +8,9 @@ from .matrix import Matrix
 from .notes import ReadingNote
 
 if TYPE_CHECKING:
+    from .genotype_formats import read_genotypes, read_plink
     from .join import Joined, data_columns, join_samples
     from .matrix_files import read_matrix
-    from .plink import read_plink
     from .tables import read_table
 
 __all__ = [
@@ -20,6 +20,7 @@ __all__ = [
     "ReadingNote",
     "data_columns",
     "join_samples",
+    "read_genotypes",
     "read_matrix",
     "read_plink",
     "read_table",
@@ -30,8 +31,9 @@ _LAZY_MODULES = {
     "Joined": "join",
     "data_columns": "join",
     "join_samples": "join",
+    "read_genotypes": "genotype_formats",
     "read_matrix": "matrix_files",
-    "read_plink": "plink",
+    "read_plink": "genotype_formats",
     "read_table": "tables",
 }
 

@@ -2,14 +2,11 @@
 
 from pathlib import Path
 
-_TO_PGEN = "convert it with plink2 --make-pgen and give that to --pfile (read_plink)"
+_TO_PGEN = "convert it with plink2 --make-pgen and give that to --pfile (read_genotypes)"
 _TO_H5AD = "convert it to .h5ad"
 _TO_TEXT = "export the table as CSV or tab-separated text"
 _UNPACK = "unpack it first"
 _UNREAD = [
-    (".bgen", "a BGEN file", _TO_PGEN),
-    (".vcf", "a VCF file", _TO_PGEN),
-    (".bcf", "a BCF file", _TO_PGEN),
     (".gen .haps", "an Oxford genotype file", _TO_PGEN),
     (".ped .tped", "a PLINK text genotype file", "convert it with plink --make-bed"),
     (".gds", "a GDS file", "export it as PLINK files"),
@@ -31,6 +28,7 @@ _UNREAD = [
     (".zst", "a Zstandard file", _UNPACK),
 ]
 _BY_SUFFIX = {suffix: rest for suffixes, *rest in _UNREAD for suffix in suffixes.split()}
+GENOTYPE_SUFFIXES = {".bgen": "BGEN", ".vcf": "VCF", ".bcf": "BCF"}
 COMPRESSIONS = {".gz": "gzip", ".bgz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
 
 
@@ -41,6 +39,11 @@ def format_suffix(path: Path) -> str:
 
 
 def refuse_unread_format(path: Path, suffix: str | None = None) -> None:
-    if unread := _BY_SUFFIX.get(suffix or format_suffix(path)):
+    """For the readers of tables, matrices and PLINK's files."""
+    suffix = suffix or format_suffix(path)
+    if name := GENOTYPE_SUFFIXES.get(suffix):
+        option = "--bgen" if name == "BGEN" else "--vcf"
+        raise ValueError(f"{path}: it is a {name} file, which {option} (read_genotypes) reads")
+    if unread := _BY_SUFFIX.get(suffix):
         kind, remedy = unread
         raise ValueError(f"{path}: it is {kind}, a format that bregsparse does not read; {remedy}")

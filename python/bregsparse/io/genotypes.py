@@ -1,7 +1,8 @@
-"""A lazy view of genotypes that stay in their 2-bit form."""
+"""A lazy view of genotypes that stay in their files until they are used."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,21 +12,22 @@ from .indexing import EVERYTHING, selector, split_key
 if TYPE_CHECKING:
     import pandas as pd
 
-    from .plink import PlinkFiles
+    from .genotype_files import GenotypeFiles
 
 
 class Genotypes:
-    """Dosages of each variant's counted allele, samples in rows, as `read_plink` returns them.
+    """Dosages of each variant's counted allele, samples in rows, as `read_genotypes` returns them.
 
     Subsets and filters are views: `X[rows]`, `X[rows, columns]`, `take_samples`, `take_variants`
-    and `filter` copy no genotypes. A view of `.bed` files pickles as their paths and its indices.
+    and `filter` copy no genotypes. A view pickles as its files' paths and its indices, unless
+    it is of a VCF or BCF file, which is held in memory.
     """
 
     ndim = 2
 
     def __init__(
         self,
-        files: PlinkFiles,
+        files: GenotypeFiles,
         sample_index: np.ndarray | None = None,
         variant_index: np.ndarray | None = None,
     ) -> None:
@@ -33,10 +35,11 @@ class Genotypes:
         # None stands for all, in file order, which keeps the pickle small.
         self._sample_index = sample_index
         self._variant_index = variant_index
+        self._decoded: Any = None
 
     @property
-    def packed(self) -> list[np.ndarray]:
-        """Per file, read-only `.bed` codes of shape (variants, ceil(n_file_samples / 4))."""
+    def packed(self) -> list[np.ndarray] | None:
+        """Per file, read-only codes (variants, ceil(n_file_samples / 4)), if all are `.bed`."""
         return self._files.packed
 
     @property
@@ -63,7 +66,7 @@ class Genotypes:
 
     @property
     def samples(self) -> pd.DataFrame:
-        """The columns of the `.fam` or `.psam` file as text, indexed by sample name."""
+        """The columns of the sample file as text, indexed by sample name."""
         return self._files.samples.iloc[self.sample_index]
 
     @property
@@ -95,20 +98,40 @@ class Genotypes:
         """A view of these variants, in this order."""
         return self[EVERYTHING, indices]
 
-    def filter(self, min_maf: float = 0.0, max_missing: float = 1.0) -> Genotypes:
-        """A view of the variants that pass both limits among this view's samples.
+    def filter(
+        self, min_maf: float = 0.0, max_missing: float = 1.0, min_mac: float = 0.0
+    ) -> Genotypes:
+        """A view of the variants that pass every limit among this view's samples.
 
-        `min_maf` bounds the minor allele's frequency among the calls made, and `max_missing` the
-        share of samples without a call. As in PLINK 2, a male has one X, and only males have a Y.
+        `min_maf` and `min_mac` bound the minor allele's frequency and count among the calls made,
+        and `max_missing` the share of samples without a call. As in PLINK 2, a male has one X, and
+        only males have a Y.
         """
         if not 0 <= min_maf <= 0.5:
             raise ValueError(f"min_maf must be between 0 and 0.5, not {min_maf}")
         if not 0 <= max_missing <= 1:
             raise ValueError(f"max_missing must be between 0 and 1, not {max_missing}")
-        from .sex_chromosomes import call_statistics
+        if not min_mac >= 0:
+            raise ValueError(f"min_mac must be 0 or more, not {min_mac}")
+        from .sex_chromosomes import AlleleCounts
 
-        minor_frequency, missing_share = call_statistics(self)
-        return self.take_variants((minor_frequency >= min_maf) & (missing_share <= max_missing))
+        counts = AlleleCounts.of(self)
+        is_common = (counts.minor / np.maximum(counts.total, 1) >= min_maf) & (
+            counts.minor >= min_mac
+        )
+        return self.take_variants(is_common & (counts.missing_share <= max_missing))
+
+    def dosage_sums(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each variant, the sum of its dosages, and the number of samples that have one."""
+        from .genotype_files import sums_and_counts
+
+        if self.packed is not None:
+            none, one, two, _ = self.design().genotype_counts().T.astype(float)
+            return one + 2 * two, none + one + two
+        sums, counts = np.empty((2, self.shape[1]))
+        for place, block in self._blocks():
+            sums[place], counts[place] = sums_and_counts(block)
+        return sums, counts
 
     def match(
         self, ids: Any, counted_alleles: Any, other_alleles: Any
@@ -123,16 +146,43 @@ class Genotypes:
         return match_variants(self.variants, ids, counted_alleles, other_alleles)
 
     def design(self) -> Any:
-        """The compiled core's handle on this view."""
+        """The compiled core's handle on this view. Any format but `.bed` is decoded, once."""
         from .._core import Design
+        from .genotype_files import decoded_design
 
-        packed = self.packed
-        self._files.require_unchanged()
-        return Design.genotypes(packed, self.n_file_samples, self.sample_index, self.variant_index)
+        if (packed := self.packed) is not None:
+            self._files.require_unchanged()
+            indices = self.sample_index, self.variant_index
+            return Design.genotypes(packed, self.n_file_samples, *indices)
+        if self._decoded is None:
+            self._decoded = decoded_design(self._blocks(), self.shape)
+        return self._decoded
 
     def to_numpy(self, impute: bool = True) -> np.ndarray:
         """Dense float64 dosages. A missing call is the variant's mean in this view, or else NaN."""
-        return self.design().columns(np.arange(self.shape[1], dtype=np.intp), impute)
+        from .genotype_files import with_means
+
+        if self.packed is not None:
+            return self.design().columns(np.arange(self.shape[1], dtype=np.intp), impute)
+        dosages = np.empty(self.shape[::-1])
+        for place, block in self._blocks():
+            dosages[place] = with_means(block.astype(float)) if impute else block
+        return dosages.T
+
+    def in_memory(self) -> Genotypes:
+        """A compact copy of this view that needs no file."""
+        from .genotype_files import GenotypeFiles, HeldGenotypes
+
+        records = [row for _, block in self._blocks() for row in HeldGenotypes.records_of(block)]
+        variants = {name: self.variant_column(name) for name in self._files.variants}
+        held = HeldGenotypes(self._files.files[0].path, self.samples, variants, records)
+        return Genotypes(GenotypeFiles([held]))
+
+    def _blocks(self) -> Iterator[tuple[slice, np.ndarray]]:
+        return self._files.blocks(self._sample_index, self.variant_index)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_decoded": None}
 
     def __getitem__(self, key: Any) -> Genotypes:
         rows, columns = split_key(key)

@@ -148,6 +148,12 @@ def _keys(X: Matrix | Genotypes, table: pd.DataFrame) -> tuple[pd.Index, pd.Inde
         ):
             ours, theirs = (pd.Index(side["FID"] + " " + side["IID"]) for side in sides)
             return ours, theirs
+        if "FID" not in X.samples and {"FID", "IID"} <= set(table.columns):
+            # PLINK joins the two ids when it writes a VCF or BGEN file.
+            joined = pd.Index(table["FID"] + "_" + table["IID"])
+            names = X.samples.index
+            if joined.is_unique and names.isin(joined).sum() > names.isin(table.index).sum():
+                return pd.Index(X.sample_names), joined
     return pd.Index(np.asarray(X.sample_names)), table.index.astype(str)
 
 

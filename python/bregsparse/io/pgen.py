@@ -7,60 +7,53 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from .._extras import require
-from .plink_text import VARIANT_COLUMNS, Columns
-
-_CALLS_PER_BLOCK = 1 << 22
-# pgenlib gives 0, 1, 2 or -9 (missing), whose low two bits are 0, 1, 2 and 3.
-_BED_CODES = np.array([0b11, 0b10, 0b00, 0b01], dtype=np.uint8)
+from .plink_text import Columns
+from .variants import alt_rows, variant_columns
 
 
 def read_pvar(path: Path) -> Columns:
     """The variants of a `.pvar` or `.pvar.zst` file, with a row for each ALT allele."""
     with _pgenlib(path) as pgenlib, pgenlib.PvarReader(os.fsencode(path)) as reader:
-        rows = [row for index in range(reader.get_variant_ct()) for row in _alleles(reader, index)]
-    table = pd.DataFrame(rows, columns=VARIANT_COLUMNS)
-    return {name: table[name].to_numpy() for name in VARIANT_COLUMNS}
+        indices = range(reader.get_variant_ct())
+        return variant_columns(row for index in indices for row in _alleles(reader, index))
 
 
-def read_pgen(path: Path, pvar_path: Path, n_samples: int, n_rows: int) -> np.ndarray:
-    """The hard calls of each ALT allele, in the bytes that the equal `.bed` file would hold."""
-    stride = (n_samples + 3) // 4
-    packed = np.zeros((n_rows, stride), dtype=np.uint8)
-    block = max(_CALLS_PER_BLOCK // n_samples, 1)
-    with (
-        _pgenlib(path) as pgenlib,
-        pgenlib.PvarReader(os.fsencode(pvar_path)) as pvar,
-        pgenlib.PgenReader(os.fsencode(path), raw_sample_ct=n_samples, pvar=pvar) as reader,
-    ):
-        n_alts = [pvar.get_allele_ct(index) - 1 for index in range(pvar.get_variant_ct())]
-        variants = np.repeat(np.arange(len(n_alts), dtype=np.uint32), n_alts)
-        alleles = np.arange(len(variants)) - np.searchsorted(variants, variants) + 1
-        if len(variants) != n_rows:
+class PgenReader:
+    """Reads dosages where the file has them, and else its hard calls."""
+
+    def __init__(self, path: Path, pvar_path: Path, n_samples: int, n_rows: int) -> None:
+        self._path, self._n_samples = path, n_samples
+        with _pgenlib(path) as pgenlib:
+            pvar = self._pvar = pgenlib.PvarReader(os.fsencode(pvar_path))
+            self._reader = pgenlib.PgenReader(os.fsencode(path), raw_sample_ct=n_samples, pvar=pvar)
+            n_alts = [pvar.get_allele_ct(index) - 1 for index in range(pvar.get_variant_ct())]
+        if sum(n_alts) != n_rows:
             raise ValueError(f"{pvar_path}: a .bim file cannot list several ALT alleles")
-        for start in range(0, n_rows, block):
-            stop = min(start + block, n_rows)
-            dosages = np.empty((stop - start, n_samples), dtype=np.int8)
-            reader.read_list(variants[start:stop], dosages)
-            for row in start + np.flatnonzero(alleles[start:stop] > 1):
-                reader.read(variants[row], dosages[row - start], allele_idx=alleles[row])
-            codes = _BED_CODES[dosages & 3]
-            for slot in range(4):
-                part = codes[:, slot::4]
-                packed[start:stop, : part.shape[1]] |= part << 2 * slot
-    packed.flags.writeable = False
-    return packed
+        self._variants = np.repeat(np.arange(len(n_alts), dtype=np.uint32), n_alts)
+        self._alleles = np.arange(n_rows) - np.searchsorted(self._variants, self._variants) + 1
+        self._has_several = np.repeat(np.array(n_alts) > 1, n_alts)
+        self.read(np.array([n_rows - 1]))  # a truncated file fails now
+
+    def read(self, rows: np.ndarray) -> np.ndarray:
+        dosages = np.empty((len(rows), self._n_samples), dtype=np.float32)
+        calls = np.empty(self._n_samples, dtype=np.int8)
+        with _pgenlib(self._path):
+            for row, out in zip(rows, dosages, strict=True):
+                if self._has_several[row]:  # for which the format keeps no dosages
+                    self._reader.read(self._variants[row], calls, allele_idx=self._alleles[row])
+                    out[:] = calls
+                else:
+                    self._reader.read_dosages(self._variants[row], out)
+        dosages[dosages < 0] = np.nan
+        return dosages
 
 
 def _alleles(reader: Any, index: int) -> Iterator[tuple[str, str, int, str, str]]:
     codes = [reader.get_allele_code(index, k).decode() for k in range(reader.get_allele_ct(index))]
     chromosome, name = reader.get_variant_chrom(index), reader.get_variant_id(index)
-    for alt in range(1, len(codes)):
-        # Naming every uncounted allele stops a multiallelic variant from matching as a swap.
-        others = ",".join(codes[:alt] + codes[alt + 1 :])
-        yield chromosome.decode(), name.decode(), reader.get_variant_pos(index), codes[alt], others
+    return alt_rows(chromosome.decode(), name.decode(), reader.get_variant_pos(index), codes)
 
 
 @contextmanager

@@ -1,23 +1,18 @@
 """PLINK file sets: finding their parts, checking them against each other, and mapping `.bed`."""
 
-import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from .._stamps import stamp
+from .calls import unpack_calls
 from .formats import refuse_unread_format
-from .genotypes import Genotypes
-from .notes import counted, note
-from .pgen import read_pgen, read_pvar
-from .plink_text import VARIANT_COLUMNS, Columns, read_bim, read_samples
-from .text import PathLike
-from .variants import distinct_variant_ids
+from .genotype_files import GenotypeFile
+from .pgen import PgenReader, read_pvar
+from .plink_text import Columns, read_bim, read_samples
 
 _BED_MAGIC = b"\x6c\x1b\x01"
 _SAMPLE_MAJOR_MAGIC = b"\x6c\x1b\x00"
@@ -28,28 +23,6 @@ _COMPANIONS = {
     ".pgen": ((".pvar", ".pvar.zst", ".bim"), (".psam", ".fam")),
 }
 _OTHERS = (".bgen", ".vcf", ".vcf.gz", ".bcf", ".ped", ".tped")
-
-
-def read_plink(prefix: PathLike | Iterable[PathLike]) -> Genotypes:
-    """Open PLINK genotypes as something that `fit` takes as X.
-
-    `prefix` is the path without a suffix, the path of a `.bed` or `.pgen` file, or a list of these
-    (one per chromosome, say) with the same samples in the same order. A `.bed` file is
-    memory-mapped. The hard calls of a `.pgen` file are loaded at 2 bits each (extra "pgen").
-    """
-    prefixes = [prefix] if isinstance(prefix, str | os.PathLike) else list(prefix)
-    file_sets = [FileSet.find(Path(each).absolute()) for each in prefixes]
-    if not file_sets:
-        raise ValueError("the list of PLINK files is empty")
-    if len(set(file_sets)) < len(file_sets):
-        raise ValueError("the list of PLINK files names one of them twice")
-    genotypes = Genotypes(PlinkFiles(file_sets))
-    excluded = genotypes.variant_column("position") < 0
-    if not excluded.any():
-        return genotypes
-    count = counted(int(excluded.sum()), "variant")
-    note(file_sets[0].variants, f"left out {count} at a negative position, as PLINK does")
-    return genotypes.take_variants(~excluded)
 
 
 @dataclass(frozen=True)
@@ -78,82 +51,42 @@ class FileSet:
             _first_existing(prefix, sample_suffixes),
         )
 
-    @property
-    def is_bed(self) -> bool:
-        return self.genotypes.suffix == ".bed"
-
-    def read_variants(self) -> Columns:
-        return (read_bim if self.variants.suffix == ".bim" else read_pvar)(self.variants)
-
-    def read_codes(self, n_samples: int, n_variants: int) -> np.ndarray:
-        if self.is_bed:
-            return _map_bed(self, n_samples, n_variants)
-        return read_pgen(self.genotypes, self.variants, n_samples, n_variants)
+    def open(self) -> GenotypeFile:
+        return _BedFile(self) if self.genotypes.suffix == ".bed" else _PgenFile(self)
 
 
-class PlinkFiles:
-    """The contents of file sets that act as one; all views of them share it.
-
-    With `.bed` files a pickle holds only paths and sizes. The receiver opens each part when it
-    first needs it, so a worker that only computes never parses the text files.
-    """
-
-    def __init__(self, file_sets: list[FileSet]) -> None:
-        self.file_sets = file_sets
-        self.samples = self._read_samples()
-        tables = [files.read_variants() for files in file_sets]
-        self.variants = _combine_variants(tables)
-        self.n_samples = len(self.samples)
-        self.variant_counts = [len(table["id"]) for table in tables]
-        self.packed = self._read_codes()
-
-    @property
-    def n_variants(self) -> int:
-        return sum(self.variant_counts)
+class _PlinkFile(GenotypeFile):
+    def __init__(self, files: FileSet) -> None:
+        self._files = files
+        super().__init__(files.genotypes)
+        self.read(np.arange(0))  # checks the files against each other
 
     @cached_property
-    def samples(self) -> pd.DataFrame:
-        return self._read_samples()
+    def samples(self) -> pd.DataFrame:  # type: ignore[override]
+        return read_samples(self._files.samples)
 
     @cached_property
-    def variants(self) -> Columns:
-        return _combine_variants([files.read_variants() for files in self.file_sets])
+    def variants(self) -> Columns:  # type: ignore[override]
+        path = self._files.variants
+        return (read_bim if path.suffix == ".bim" else read_pvar)(path)
 
+
+class _BedFile(_PlinkFile):
     @cached_property
-    def packed(self) -> list[np.ndarray]:
-        return self._read_codes()
+    def codes(self) -> np.ndarray:
+        return _map_bed(self._files, self.n_samples, self.n_variants)
 
-    def __getstate__(self) -> dict[str, Any]:
-        if not all(files.is_bed for files in self.file_sets):
-            return vars(self)
-        return {key: vars(self)[key] for key in ("file_sets", "n_samples", "variant_counts")}
-
-    def require_unchanged(self) -> None:
-        """A map shows what its file holds now, and reading past a shortened file is fatal."""
-        for path, before in self._mapped.items():
-            if stamp(path) not in (before, None):
-                raise ValueError(f"{path}: it has changed since it was opened; read it again")
-
-    def _read_codes(self) -> list[np.ndarray]:
-        paths = [files.genotypes for files in self.file_sets if files.is_bed]
-        self._mapped = {path: stamp(path) for path in paths}
-        sized = zip(self.file_sets, self.variant_counts, strict=True)
-        return [files.read_codes(self.n_samples, count) for files, count in sized]
-
-    def _read_samples(self) -> pd.DataFrame:
-        first, *others = (files.samples for files in self.file_sets)
-        samples = read_samples(first)
-        for other in others:
-            same_file = other.read_bytes() == first.read_bytes()
-            if not same_file and not read_samples(other).index.equals(samples.index):
-                raise ValueError(f"{other}: the samples or their order differ from {first}")
-        return samples
+    def read(self, rows: np.ndarray) -> np.ndarray:
+        return unpack_calls(self.codes[rows], self.n_samples)
 
 
-def _combine_variants(tables: list[Columns]) -> Columns:
-    variants = {name: np.concatenate([table[name] for table in tables]) for name in VARIANT_COLUMNS}
-    variants["id"] = distinct_variant_ids(variants)
-    return variants
+class _PgenFile(_PlinkFile):
+    @cached_property
+    def _reader(self) -> PgenReader:
+        return PgenReader(self.path, self._files.variants, self.n_samples, self.n_variants)
+
+    def read(self, rows: np.ndarray) -> np.ndarray:
+        return self._reader.read(rows)
 
 
 def _first_existing(prefix: Path, suffixes: Iterable[str]) -> Path:

@@ -1,6 +1,7 @@
-"""PLINK's text files: `.bim`, `.fam` and `.psam`."""
+"""PLINK's text files: `.bim`, `.fam` and `.psam`, and Oxford's `.sample`."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -45,9 +46,25 @@ def read_samples(path: Path) -> pd.DataFrame:
         columns = _FAM_COLUMNS + [f"PHENO{number + 1}" for number in range(n_traits)]
     if "IID" not in columns or len(set(columns)) < len(columns):
         raise ValueError(f"{path}: the header must name an IID column, and no column twice")
-    if not len(fields):
+    return sample_frame(dict(zip(columns, fields.T, strict=True)), path)
+
+
+def read_oxford_samples(path: Path) -> pd.DataFrame:
+    """The ids and sexes of a `.sample` file, as `read_samples` names them."""
+    fields = {column[0].upper(): column[1:] for column in _read_fields(path, "sample")}
+    first = next(iter(fields.values()))
+    if first[:1] != ["0"]:
+        raise ValueError(f"{path}: a .sample file has a header, and then a row that starts with 0")
+    columns = {"FID": first, "IID": fields["ID_2"]} if "ID_2" in fields else {"IID": first}
+    columns |= {"SEX": fields["SEX"]} if "SEX" in fields else {}
+    return sample_frame({name: column[1:] for name, column in columns.items()}, path)
+
+
+def sample_frame(columns: dict[str, Any], path: Path) -> pd.DataFrame:
+    """These columns, of which IID is one, indexed by sample name."""
+    samples = pd.DataFrame(columns, dtype=object)
+    if not len(samples):
         raise ValueError(f"{path}: it lists no samples")
-    samples = pd.DataFrame(fields, columns=columns, dtype=object)
     names = plink_sample_names(samples["IID"].tolist(), samples.get("FID"))
     check_sample_ids(names, path)
     samples.index = pd.Index(names, name="sample")

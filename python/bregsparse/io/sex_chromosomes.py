@@ -1,35 +1,58 @@
-"""Allele frequencies and missing calls, with X and Y counted as PLINK 2 counts them."""
+"""Allele frequencies and missing calls, with X, Y and MT counted as PLINK 2 counts them."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from .chromosomes import plain_names
 from .plink_text import SEX_CODES
 
-_LAST_HUMAN_CODE = 26  # PLINK numbers X, Y, XY and MT from 23
+
+def on_sex_chromosomes(chromosomes: np.ndarray) -> np.ndarray:
+    names = plain_names(chromosomes)
+    return (names == "X") | (names == "Y")
 
 
-def on_x_and_y(chromosomes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Which variants are on X, and which on Y."""
-    codes, distinct = pd.factorize(chromosomes)
-    names = [name.upper().removeprefix("CHR") for name in distinct]
-    if all(int(name) <= _LAST_HUMAN_CODE for name in names if name.isdecimal()):
-        names = [{"23": "X", "24": "Y"}.get(name, name) for name in names]
-    labels = np.array(names, dtype=object)
-    return (labels == "X")[codes], (labels == "Y")[codes]
+def known_sexes(samples: pd.DataFrame) -> np.ndarray:
+    """1 for a male, 2 for a female, and NaN where the sample file does not say."""
+    codes = samples.get("SEX", [""] * len(samples))
+    return np.array([SEX_CODES.get(code.lower(), "nan") for code in codes], dtype=float)
 
 
-def call_statistics(genotypes: Any) -> tuple[np.ndarray, np.ndarray]:
-    """Each variant's minor allele frequency and share of missing calls, in a `Genotypes` view."""
-    counts = genotypes.design().genotype_counts().astype(float)
-    weighted = counts.copy()
-    on_x, on_y = on_x_and_y(genotypes.variant_column("chromosome"))
-    is_male = [SEX_CODES.get(sex.lower()) == "1" for sex in genotypes.samples.get("SEX", ())]
-    if any(is_male) and on_x.any():
-        weighted[on_x] -= genotypes[is_male, on_x].design().genotype_counts() / 2
-    if any(is_male) and on_y.any():
-        weighted[on_y] = counts[on_y] = genotypes[is_male, on_y].design().genotype_counts()
-    none, one, two, _ = weighted.T
-    frequency = (one + 2 * np.minimum(none, two)) / np.maximum(2 * (none + one + two), 1)
-    return frequency, counts[:, 3] / np.maximum(counts.sum(axis=1), 1)
+@dataclass(frozen=True)
+class AlleleCounts:
+    """For each variant. A male has one X, only males have a Y, and everyone has one MT."""
+
+    counted: np.ndarray
+    total: np.ndarray
+    missing_share: np.ndarray
+
+    @classmethod
+    def of(cls, genotypes: Any) -> "AlleleCounts":
+        """Among the samples of a `Genotypes` view."""
+        counted, called = genotypes.dosage_sums()
+        total = 2 * called
+        missing_share = (len(genotypes) - called) / max(len(genotypes), 1)
+        names = plain_names(genotypes.variant_column("chromosome"))
+        on_x, on_y, is_single = names == "X", names == "Y", (names == "MT") | (names == "Y")
+        is_male = known_sexes(genotypes.samples) == 1
+        if is_male.any() and on_x.any():
+            of_males, males_called = genotypes[is_male, on_x].dosage_sums()
+            counted[on_x] -= of_males / 2
+            total[on_x] -= males_called
+        if is_male.any() and on_y.any():
+            counted[on_y], males_called = genotypes[is_male, on_y].dosage_sums()
+            total[on_y] = 2 * males_called
+            missing_share[on_y] = (is_male.sum() - males_called) / is_male.sum()
+        return cls(counted / (1 + is_single), total / (1 + is_single), missing_share)
+
+    @property
+    def minor(self) -> np.ndarray:
+        return np.minimum(self.counted, self.total - self.counted)
+
+    @property
+    def frequency(self) -> np.ndarray:
+        """Of the counted allele; NaN without a call."""
+        return self.counted / np.where(self.total > 0, self.total, np.nan)

@@ -1,16 +1,32 @@
 """Naming variants, and finding one data set's variants in another."""
 
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from .names import make_distinct
-from .plink_text import Columns
+from .plink_text import VARIANT_COLUMNS, Columns
 
 # PLINK 1 and PLINK 2 write these for an allele that no sample carries.
 _UNSEEN_ALLELES = ["0", "."]
 _LOCATED_NAME = r"^(.*)@([^@]+?:-?\d+)(?::[^@]*)?$"
+
+
+def alt_rows(
+    chromosome: str, name: str, position: int, alleles: list[str]
+) -> Iterator[tuple[str, str, int, str, str]]:
+    """A row of `VARIANT_COLUMNS` for each allele but the first."""
+    for alt in range(1, len(alleles)):
+        # Naming every uncounted allele stops a multiallelic variant from matching as a swap.
+        yield chromosome, name, position, alleles[alt], ",".join(alleles[:alt] + alleles[alt + 1 :])
+
+
+def variant_columns(rows: Iterable[tuple[str, str, int, str, str]]) -> Columns:
+    table = np.array(list(rows), dtype=object).reshape(-1, len(VARIANT_COLUMNS))
+    columns = dict(zip(VARIANT_COLUMNS, table.T, strict=True))
+    return columns | {"position": columns["position"].astype(np.int64)}
 
 
 def distinct_variant_ids(columns: Columns) -> np.ndarray:
@@ -33,12 +49,12 @@ def match_variants(
     variants: pd.DataFrame, ids: Any, counted_alleles: Any, other_alleles: Any
 ) -> tuple[np.ndarray, np.ndarray]:
     """See `Genotypes.match`."""
-    wanted = _describe(ids, counted_alleles, other_alleles)
-    present = _describe(variants["id"], variants["counted_allele"], variants["other_allele"])
-    pairs = _candidate_pairs(wanted, present)
+    wanted = describe(ids, counted_alleles, other_alleles)
+    present = describe(variants["id"], variants["counted_allele"], variants["other_allele"])
+    pairs = pairs_by_id(wanted, present)
 
-    direct = _agreement(pairs, "counted_here", "other_here")
-    crossed = _agreement(pairs, "other_here", "counted_here")
+    direct = agreement(pairs, "counted_here", "other_here")
+    crossed = agreement(pairs, "other_here", "counted_here")
     pairs["swapped"] = crossed > direct
     # Two known alleles beat one; then the same orientation wins, as A/AT and AT/A may be an
     # insertion and a deletion at one position; then the same name.
@@ -60,22 +76,35 @@ def match_variants(
     return indices, swapped
 
 
+def ids_in_file(names: pd.Series) -> pd.Series:
+    """Undoes `distinct_variant_ids`."""
+    return _split(names)[0]
+
+
+def _split(names: pd.Series) -> tuple[pd.Series, pd.Series]:
+    """The id in the file, and the locus if the name holds one."""
+    ids, loci = names.copy(), pd.Series("", names.index, dtype=object)
+    parts = (
+        names[np.array(["@" in name for name in names], bool)].str.extract(_LOCATED_NAME).dropna()
+    )
+    ids.loc[parts.index], loci.loc[parts.index] = parts[0], parts[1]
+    return ids, loci
+
+
 def _loci(variants: pd.DataFrame) -> pd.Series:
     return variants["chromosome"] + ":" + variants["position"].astype(str)
 
 
-def _describe(names: Any, counted: Any, other: Any) -> pd.DataFrame:
+def describe(names: Any, counted: Any, other: Any) -> pd.DataFrame:
     """Per variant: its row, name, alleles, id in the file, and locus if the name holds one."""
     columns = {"label": names, "counted": counted, "other": other}
     frame = pd.DataFrame({key: np.asarray(value, dtype=object) for key, value in columns.items()})
     frame["row"] = np.arange(len(frame))
-    located = frame["label"].str.extract(_LOCATED_NAME)
-    frame["id"] = located[0].where(located[0].notna(), frame["label"]).astype(object)
-    frame["locus"] = located[1].where(located[1].notna(), "").astype(object)
+    frame["id"], frame["locus"] = _split(frame["label"])
     return frame
 
 
-def _candidate_pairs(wanted: pd.DataFrame, present: pd.DataFrame) -> pd.DataFrame:
+def pairs_by_id(wanted: pd.DataFrame, present: pd.DataFrame) -> pd.DataFrame:
     """Pairs with one id, and with one locus where both names hold it."""
     present = present.add_suffix("_here")
     located, located_here = wanted["locus"] != "", present["locus_here"] != ""
@@ -88,7 +117,7 @@ def _candidate_pairs(wanted: pd.DataFrame, present: pd.DataFrame) -> pd.DataFram
     return pd.concat(parts, ignore_index=True)
 
 
-def _agreement(pairs: pd.DataFrame, as_counted: str, as_other: str) -> np.ndarray:
+def agreement(pairs: pd.DataFrame, as_counted: str, as_other: str) -> np.ndarray:
     """How many known alleles agree under this pairing of columns; 0 if any two conflict."""
     agreeing = np.zeros(len(pairs), dtype=int)
     conflict = np.zeros(len(pairs), dtype=bool)

@@ -1,0 +1,95 @@
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from cli_support import read_tsv, refusal, run, selected
+from genotype_support import random_dosages, write_bed
+from numpy.testing import assert_allclose
+
+N, P = 200, 60
+
+
+@pytest.fixture(autouse=True)
+def study(tmp_path, monkeypatch):
+    """Males, who are homozygous on X, are taller; v3 has an effect too."""
+    monkeypatch.chdir(tmp_path)
+    dosages, sex = random_dosages(N, P, missing=0), 1 + np.arange(N) % 2
+    dosages[:, 59] = 2 * (sex == 1) * (np.arange(N) % 20 > 0)
+    ids = {"fid": [f"f{k}" for k in range(N)], "iid": [f"s{k}" for k in range(N)]}
+    write_bed(
+        "g",
+        dosages,
+        **ids,
+        sex=sex,
+        sid=[f"v{j}" for j in range(P)],
+        chromosome=np.repeat(["1", "2", "3", "X"], 15),
+        bp_position=100 * np.arange(P) + 100,
+        allele_1=["G"] * P,
+        allele_2=["A"] * P,
+    )
+    height = 3 * (sex == 1) + 2 * dosages[:, 3] + np.random.default_rng(0).normal(size=N)
+    table = pd.DataFrame({"FID": ids["fid"], "IID": ids["iid"]})
+    table.assign(height=height).to_csv("y.tsv", sep="\t", index=False)
+    table.assign(group=np.where(sex == 1, "m", "w")).to_csv("z.tsv", sep="\t", index=False)
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [
+        ("--chr 2-3,x", "--chr 2-3,x"),
+        ("--chr chr1 --chr 23", "--chr 1,X"),
+        ("--region 1:200-900", "--chr 1 --from-bp 200 --to-bp 900"),
+        ("--extract some --exclude few", "--extract some --exclude few"),
+        ("--keep kept --remove removed --mac 20", "--keep kept --remove removed --mac 20"),
+    ],
+)
+def test_filters_mean_what_they_do_in_plink2(plink2, ours, theirs):
+    Path("some").write_text("v1 v2\nv3\nv40\nabsent\n")
+    Path("few").write_text("v2\n")
+    Path("kept").write_text("".join(f"f{k} s{k}\n" for k in range(90)) + "f0 s100\n")
+    Path("removed").write_text("#FID IID\nf3 s3\n")
+    plink2(f"--bfile g {theirs} --make-just-fam --write-snplist")
+    output = run(f"fit --bfile g --pheno y.tsv {ours} --out run").output
+    features = read_tsv("run/features.tsv")["feature"]
+    assert sorted(features) == sorted(Path("plink2.snplist").read_text().split())
+    assert f"{len(Path('plink2.fam').read_text().splitlines())} samples used" in output
+
+
+def test_filters_that_leave_nothing_or_make_no_sense():
+    Path("ids").write_text("s1 tall\n")
+    for flags, cause in [
+        ("--chr 9", "no variants in '9'"),
+        ("--region 1:9-5", "is no region"),
+        ("--chr 2 --region 1:1-5", "no --region lies"),
+        ("--extract ids", "leaves no variant"),
+        ("--remove ids", "not the FID and IID"),
+    ]:
+        assert cause in refusal(f"fit --bfile g --y y.tsv {flags} --out run")
+
+
+def test_sex_is_a_covariate_where_x_is_fitted():
+    said = "Adjusted for the sex"
+    assert said in run("fit --bfile g --y y.tsv --out run").output
+    assert selected("run") == ["v3"]
+    assert said not in run("fit --bfile g --y y.tsv --covar z.tsv --out given").output
+    assert said not in run("fit --bfile g --y y.tsv --chr 1-3 --out autosomes").output
+    run("predict --model run --bfile g --out a.tsv")
+    run("predict --model given --bfile g --covar z.tsv --out b.tsv")
+    assert_allclose(read_tsv("a.tsv")["prediction"], read_tsv("b.tsv")["prediction"], atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "source", ["--bgen e.bgen", "--bgen f.bgen --sample e.sample", "--vcf e.vcf"]
+)
+def test_other_formats_fit_and_predict_as_bed_does(plink2, source):
+    plink2("--bfile g --export bgen-1.2 ref-first --out e")
+    plink2("--bfile g --export vcf --out e")
+    shutil.copy("e.bgen", "f.bgen")
+    for name, flags in ("bed", "--bfile g"), ("other", source):
+        run(f"fit {flags} --y y.tsv --covar z.tsv --out {name}")
+        run(f"predict {flags} --model bed --covar z.tsv --out {name}.tsv")
+    table = read_tsv("other/features.tsv").astype({"chromosome": str})
+    assert table.replace({"chromosome": {"23": "X"}}).equals(read_tsv("bed/features.tsv"))
+    assert read_tsv("other.tsv")["prediction"].equals(read_tsv("bed.tsv")["prediction"])
