@@ -16,6 +16,7 @@ def study(tmp_path, monkeypatch):
     """Males, who are homozygous on X, are taller; v3 has an effect too."""
     monkeypatch.chdir(tmp_path)
     dosages, sex = random_dosages(N, P, missing=0), 1 + np.arange(N) % 2
+    dosages[sex == 1, 45:] = 2 * (dosages[sex == 1, 45:] > 0)
     dosages[:, 59] = 2 * (sex == 1) * (np.arange(N) % 20 > 0)
     ids = {"fid": [f"f{k}" for k in range(N)], "iid": [f"s{k}" for k in range(N)]}
     write_bed(
