@@ -54,6 +54,7 @@ PROMISES = {
     "command-line.md": lambda names, out: len(list(Path("traits/models").iterdir())) == 2,
     "files.md": lambda names, out: names["G"].shape[0] == 1000,
     "model-file.md": lambda names, out: len(names["model"].selected_) == 10,
+    "validation.md": lambda names, out: names["result"].scores.loc["auc", "score"] > 0.7,
     "scaling.md": lambda names, out: len(names["model"].selected_) > 0,
 }
 

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from .estimators.many import fit_many
     from .estimators.regressor import BregmanRegressor
     from .estimators.sis_selector import SISSelector
+    from .estimators.validation import cross_validate, scorer
 
 __all__ = [
     "BregmanClassifier",
@@ -22,6 +23,7 @@ __all__ = [
     "BregmanRegressor",
     "SISSelector",
     "__version__",
+    "cross_validate",
     "datasets",
     "families",
     "fit_many",
@@ -30,6 +32,7 @@ __all__ = [
     "load",
     "plot",
     "score_support",
+    "scorer",
     "sis",
 ]
 
@@ -39,10 +42,12 @@ _HOMES = {
     "BregmanCox": "estimators.cox",
     "BregmanRegressor": "estimators.regressor",
     "SISSelector": "estimators.sis_selector",
+    "cross_validate": "estimators.validation",
     "fit_many": "estimators.many",
     "icm": "_fit.icm",
     "load": "estimators.loading",
     "score_support": "_fit.scoring",
+    "scorer": "estimators.validation",
     "sis": "_fit.screening",
 }
 

@@ -2,15 +2,16 @@
 
 from typing import TYPE_CHECKING
 
-from .report import charts
+from .report import charts, validation_charts
 from .report.table import Table
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+    from ._model.held_out import Validation
     from .estimators.base import BregmanEstimator
 
-__all__ = ["evidence", "inclusion", "intervals", "path"]
+__all__ = ["calibration", "evidence", "inclusion", "intervals", "kaplan_meier", "path", "roc"]
 
 
 def _axes(ax: "Axes | None", height: float = 4.0) -> "Axes":
@@ -61,3 +62,21 @@ def intervals(
     table = _with_posterior(model, level)
     forest = charts.Forest(table, table.ranked(table.notable()), per_sd)
     return forest.draw(_axes(ax, forest.height))
+
+
+def roc(validation: "Validation", ax: "Axes | None" = None) -> "Axes":
+    """The ROC curve of `cross_validate`, averaged over folds; of more classes, one for each.
+
+    With two classes, a dashed curve is that of the model without features.
+    """
+    return validation_charts.roc(validation, _axes(ax))
+
+
+def calibration(validation: "Validation", ax: "Axes | None" = None) -> "Axes":
+    """Observed against predicted: a class's share in each fifth of the samples, or each y."""
+    return validation_charts.calibration(validation, _axes(ax))
+
+
+def kaplan_meier(validation: "Validation", ax: "Axes | None" = None) -> "Axes":
+    """Survival in thirds of the risk that `cross_validate` predicted, cut within each fold."""
+    return validation_charts.kaplan_meier(validation, _axes(ax))

@@ -141,10 +141,8 @@ class CovariateCoding:
         pairs = zip(self.names, self.levels, strict=True)
         return {name: levels[0] for name, levels in pairs if levels and levels[0] not in levels[1:]}
 
-    def encode(
-        self, covariates: Any, n_rows: int, is_ignored: Any = False, strata: Any = None
-    ) -> np.ndarray:
-        """Rows that `is_ignored` marks may hold levels that the coding lacks."""
+    def _columns(self, covariates: Any, n_rows: int, strata: Any) -> list[Any]:
+        """One for each of `names`."""
         columns, names = _columns_of(covariates, n_rows)
         if self.is_named and names is not None:
             absent = [name for name in self.given_names if name not in names]
@@ -155,7 +153,21 @@ class CovariateCoding:
             raise ValueError(f"the fit had {len(self.given_names)} covariates, not {len(columns)}")
         if self.has_strata:
             columns = [*columns, stratum_labels(strata, n_rows)]
+        return columns
 
+    def has_known_levels(self, covariates: Any, n_rows: int, strata: Any) -> np.ndarray:
+        """The mask of the rows that `encode` takes."""
+        is_known, columns = np.ones(n_rows, dtype=bool), self._columns(covariates, n_rows, strata)
+        for name, levels, column in zip(self.names, self.levels, columns, strict=True):
+            if levels is not None:
+                is_known &= np.isin(_as_levels(column, f"covariate {name!r}"), levels)
+        return is_known
+
+    def encode(
+        self, covariates: Any, n_rows: int, is_ignored: Any = False, strata: Any = None
+    ) -> np.ndarray:
+        """Rows that `is_ignored` marks may hold levels that the coding lacks."""
+        columns = self._columns(covariates, n_rows, strata)
         parts = [np.empty((n_rows, 0))]
         for name, levels, column in zip(self.names, self.levels, columns, strict=True):
             if levels is None:

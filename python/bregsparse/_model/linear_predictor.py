@@ -29,7 +29,8 @@ def require_as_in_fit(given: Any, was_fitted: bool, name: str) -> None:
     if was_fitted and given is None:
         raise ValueError(
             f"the model was fitted with {name}, so this call needs {name} too; "
-            "scikit-learn's cross-validation passes it on only with metadata routing"
+            "scikit-learn's named scorers never pass it on, so use bregsparse.cross_validate, or "
+            'scoring=bregsparse.scorer("roc_auc") or the like with metadata routing'
         )
     if given is not None and not was_fitted:
         raise ValueError(f"the model was fitted without {name}, so this call must not have it")

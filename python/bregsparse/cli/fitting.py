@@ -12,6 +12,7 @@ from .inputs import input_paths, naming_samples
 from .options import Request
 from .outputs import (
     FEATURES,
+    HELD_OUT,
     MODEL,
     REPORT,
     create_text,
@@ -26,6 +27,7 @@ from .resources import placed
 from .response import as_response, new_parameters
 from .study import read_study
 from .tsv import write_tsv
+from .validation import held_out_table, validated
 from .watch import Watch, watching
 
 
@@ -37,6 +39,7 @@ def run(request: Request) -> None:
 
 def _run(request: Request, inputs: list[Path], watch: Watch, warned: list[str]) -> None:
     targets = [request.out / name for name in (RECORD, MODEL, FEATURES, REPORT)]
+    targets += [request.out / HELD_OUT] if request.cv else []
     require_free([*targets, *earlier_files(request.out)], request.overwrite, inputs)
 
     with status(request, "Reading"):
@@ -51,6 +54,7 @@ def _run(request: Request, inputs: list[Path], watch: Watch, warned: list[str]) 
     parameters.n_jobs, parameters.verbose = request.threads, shows_progress(request)
     with placed(study.X, request) as X, naming_samples(study.X):
         model = fit(parameters, X, response.y, study.samples.weights, **study.samples.adjustments)
+        validation = request.cv and validated(parameters, X, response, study.samples, request.cv)
     parameters.n_jobs, parameters.verbose = None, False  # they are no part of the result
     model = response.labelled(model)
 
@@ -65,9 +69,13 @@ def _run(request: Request, inputs: list[Path], watch: Watch, warned: list[str]) 
         save(model, folder / MODEL)
         with create_text(folder / FEATURES) as handle:
             write_tsv(table, handle)
+        if validation:
+            with create_text(folder / HELD_OUT) as handle:
+                write_tsv(held_out_table(validation, model, study.X.sample_names), handle)
         title = f"survival ({request.time})" if request.time else ", ".join(study.traits.columns)
-        page = render_report(model, summary, Run(title, lines, warned, record))
+        page = render_report(model, summary, Run(title, lines, warned, record), validation)
         (folder / REPORT).write_bytes(page.encode())
         write_record(record, folder / RECORD)
         watch.require_unchanged()
-    say(request, "", summary, "", f"Wrote {request.out / REPORT}, {FEATURES} and {MODEL}")
+    say(request, "", summary, *(["", validation] if validation else []))
+    say(request, "", f"Wrote {request.out / REPORT}, {FEATURES} and {MODEL}")

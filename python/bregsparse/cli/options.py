@@ -154,6 +154,12 @@ FIT = [
     _option("--lam", "A lambda to choose from; may be repeated.", type=float, multiple=True),
     _option("--size-penalty", "Power of the prior on the model's size.", default=1.0),
     _option("--dispersion", "A known dispersion; estimated by default.", type=float),
+    _option(
+        "--cv",
+        "Also cross-validate, refitting everything in each fold.",
+        type=click.IntRange(min=2),
+        metavar="FOLDS",
+    ),
     _option("--seed", "For permutations and draws.", type=click.IntRange(min=0), default=0),
     _LEVEL,
     *_RESOURCES,
@@ -212,6 +218,7 @@ _CONFLICTS = [
     ("zero_is_missing", "zero_is_value"),
     ("time", "trait"),
     ("time", "all_traits"),
+    ("cv", "all_traits"),
     ("selected_only", "interval"),
     ("selected_only", "survival_at"),
 ]

@@ -19,6 +19,7 @@ from .watch import tell_parent
 
 FEATURES, REPORT = "features.tsv", "report.html"
 TRAITS, MODELS = "traits.tsv", "models"
+HELD_OUT = "cv.tsv"
 _LOCK = ".bregsparse-lock"
 
 
@@ -99,7 +100,8 @@ def earlier_files(folder: Path) -> list[Path]:
     if record is None:
         return []
     if "models" not in record:
-        return [folder / name for name in (MODEL, FEATURES, REPORT, RECORD)]
+        held_out = [HELD_OUT] if "cv" in record.get("settings", ()) else []
+        return [folder / name for name in (*held_out, MODEL, FEATURES, REPORT, RECORD)]
     models = [folder / MODELS / Path(name).name for name in record["models"].values()]
     return [folder / TRAITS, folder / FEATURES, folder / REPORT, *models, folder / RECORD]
 

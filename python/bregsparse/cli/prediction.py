@@ -118,22 +118,28 @@ def _joined(
     return join_samples(X, covariates=table if names else None, covariate_names=names), [table]
 
 
+def _suffixes(model: Model) -> list[str]:
+    outputs = output_names(model)
+    return [f"_{name}" for name in outputs] if len(outputs) > 1 else [""]
+
+
+def prediction_columns(model: Model, means: np.ndarray) -> dict[str, np.ndarray]:
+    by_output = list(zip(_suffixes(model), means.T, strict=True))
+    if model.classes is None:
+        return {f"prediction{suffix}": values for suffix, values in by_output}
+    columns = {"prediction": model.classes[means.argmax(axis=1)]}
+    return columns | {f"probability{suffix}": values for suffix, values in by_output}
+
+
 def _predictions(
     model: Model, X: Matrix | Genotypes, request: Request, adjustments: dict[str, Any]
 ) -> dict[str, np.ndarray]:
-    average = not request.selected_only
-    outputs = output_names(model)
-    suffixes = [f"_{name}" for name in outputs] if len(outputs) > 1 else [""]
-    means = predict(model, X, average=average, **adjustments)
-    if model.classes is None:
-        columns = {f"prediction{suffix}": means[:, k] for k, suffix in enumerate(suffixes)}
-    else:
-        columns = {"prediction": model.classes[means.argmax(axis=1)]}
-        columns |= {f"probability{suffix}": means[:, k] for k, suffix in enumerate(suffixes)}
+    means = predict(model, X, average=not request.selected_only, **adjustments)
+    columns = prediction_columns(model, means)
     if request.interval:
         ends = predict_interval(model, X, request.level, request.interval, **adjustments)
         # Of two classes, the interval is the second one's.
-        for k, suffix in enumerate(suffixes[-ends.shape[1] :]):
+        for k, suffix in enumerate(_suffixes(model)[-ends.shape[1] :]):
             columns |= {f"lower{suffix}": ends[:, k, 0], f"upper{suffix}": ends[:, k, 1]}
     if times := request.survival_at:
         if model.baseline is None:

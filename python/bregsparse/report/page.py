@@ -8,6 +8,7 @@ import jinja2
 import numpy as np
 
 from .._input.parameters import as_dict
+from .._model.held_out import Validation
 from .._model.model import Model
 from . import charts
 from .effects import Measure
@@ -15,6 +16,7 @@ from .signals import Findings, Row, percent
 from .summary import Summary
 from .svg import as_svg
 from .table import Table
+from .validation import section
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,23 @@ def render(template: str, run: Run, **parts: Any) -> str:
     return environment.get_template(f"{template}.html.jinja").render(run=run, **parts)
 
 
-def render_report(model: Model, summary: Summary, run: Run) -> str:
+def _background_sentence(model: Model, level: float) -> str:
+    share = model.solution.share
+    if model.parameters.background is False:
+        return ""
+    chance = f"A background of many tiny effects has a probability of {percent(share.probability)}"
+    if share.probability < 0.5:
+        return f"{chance}."
+    low, high = share.interval(level)
+    return (
+        f"{chance}, and explains {share.mean:.0%} ({low:.0%} to {high:.0%}) of the variance that "
+        "the signals and covariates leave."
+    )
+
+
+def render_report(
+    model: Model, summary: Summary, run: Run, validation: Validation | None = None
+) -> str:
     table = Table(model, summary.level)
     findings = Findings(table)
     shown = np.concatenate([findings.leads, findings.others])
@@ -55,7 +73,8 @@ def render_report(model: Model, summary: Summary, run: Run) -> str:
         facts=summary.facts,
         parameters=as_dict(model.parameters),
         measure=Measure.of(model),
-        background=model.solution.background,
+        background=_background_sentence(model, summary.level),
+        validation=validation and section(validation),
         n_signals=len(findings.leads),
         signals=findings.signal_rows(),
         others=findings.feature_rows(findings.others),

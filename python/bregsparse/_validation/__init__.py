@@ -1,0 +1,1 @@
+"""Cross-validation that refits everything in each fold."""
