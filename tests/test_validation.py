@@ -28,7 +28,11 @@ CASES = {
         BregmanRegressor(feature_transform="rank", screen=10),
         *(y, {"covariates": clinic, "strata": centres}),
     ),
-    "counts": (BregmanRegressor("poisson"), rng.poisson(np.exp(eta / 2)), {"offset": X[:, 5] / 9}),
+    "counts": (
+        BregmanRegressor("poisson"),
+        rng.poisson(np.exp(eta / 2)),
+        {"offset": clinic["age"] / 2},
+    ),
     "binary": (BregmanClassifier(), y > 0, {"covariates": clinic}),
     "classes": (BregmanClassifier(), np.digitize(y, [-1, 1]), {}),
     "cox": (BregmanCox(), times, {"covariates": clinic, "strata": centres}),
