@@ -18,7 +18,7 @@ from bregsparse.cli.tsv import write_tsv
 from bregsparse.families._links import LINKS
 
 FIT = f"fit {DATA} --out run"
-OUTPUTS = ["features.tsv", "model.npz", "report.html", "run.json"]
+OUTPUTS = ["features.tsv", "model.npz", "report.html", "run.json", "sets.tsv"]
 
 
 @pytest.fixture(autouse=True)

@@ -8,6 +8,9 @@ from cli_support import read_tsv, refusal, run, selected
 from genotype_support import random_dosages, write_bed
 from numpy.testing import assert_allclose
 
+from bregsparse import BregmanRegressor, load
+from bregsparse.io import read_genotypes
+
 N, P = 200, 60
 
 
@@ -94,3 +97,58 @@ def test_other_formats_fit_and_predict_as_bed_does(plink2, source):
     table = read_tsv("other/features.tsv").astype({"chromosome": str})
     assert table.replace({"chromosome": {"23": "X"}}).equals(read_tsv("bed/features.tsv"))
     assert read_tsv("other.tsv")["prediction"].equals(read_tsv("bed.tsv")["prediction"])
+
+
+def test_plink2_scores_as_predict_does(plink2):
+    dosages = random_dosages(N, 900, missing=0)
+    sex = 1 + np.arange(N) % 2
+    dosages[:, 880:] = 2 * (dosages[:, 880:] > 0)
+    dosages[sex == 2, 890:895] = 0
+    properties = {"allele_1": ["G"] * 900, "allele_2": ["A"] * 900, "sex": sex}
+    chromosomes = np.repeat(["1", "X", "Y", "MT"], [880, 10, 5, 5])
+    write_bed("w", dosages, chromosome=chromosomes, iid=[f"s{k}" for k in range(N)], **properties)
+    rng = np.random.default_rng(2)
+    y = dosages @ rng.normal(0, 0.1, 900) + 3 * dosages[:, [5, 882, 892, 897]].sum(axis=1)
+    pd.DataFrame({"id": [f"s{k}" for k in range(N)], "y": y}).to_csv("w.csv", index=False)
+    run("fit --bfile w --y w.csv --background --out run")
+    run("predict --bfile w --model run --out p.tsv")
+    plink2("--bfile w --score run/score.tsv 1 2 3 header cols=+scoresums")
+    assert len(read_tsv("run/score.tsv")) > 850
+    rest = read_tsv("p.tsv")["prediction"] - read_tsv("plink2.sscore")["SCORE1_SUM"]
+    assert rest.groupby(sex).std().max() < 1e-3
+
+
+def test_the_table_of_sets_agrees_with_that_of_features():
+    run("fit --bfile g --y y.tsv --out run")
+    run("fit --bfile g --y y.tsv --all-traits --out many")
+    sets = read_tsv("run/sets.tsv")
+    assert sets[["lead", "members", "size", "start", "span"]].to_numpy().tolist() == [
+        ["v3", "v3", 1, 400, 0]
+    ]
+    assert read_tsv("many/sets.tsv").drop(columns="trait").equals(sets)
+    run("fit --bfile g --y y.tsv --all-traits --out run --overwrite")
+    assert not Path("run/score.tsv").exists()
+
+
+@pytest.mark.parametrize(
+    ("flags", "name"),
+    [
+        ("--make-grm-bin", "k"),
+        ("--make-rel", "k.rel"),
+        ("--make-rel square0 bin4", "k.rel.bin"),
+        ("--make-rel triangle bin", "k"),
+    ],
+)
+def test_a_relationship_matrix_of_some_samples_in_another_order(plink2, flags, name):
+    Path("removed").write_text("f7 s7\n")
+    plink2("--bfile g --remove removed --indiv-sort ascii --make-bed --out sorted")
+    plink2(f"--bfile sorted {flags} --out k")
+    output = run(f"fit --bfile g --y y.tsv --chr 1-3 --grm {name} --background --out run").output
+    assert "left out 1 sample without relationships" in output
+
+    G = read_genotypes("g", region=["1", "2", "3"])[np.arange(N) != 7]
+    frequency = G.to_numpy().mean(axis=0) / 2
+    Z = (G.to_numpy() - 2 * frequency) / np.sqrt(2 * frequency * (1 - frequency))
+    y = read_tsv("y.tsv")["height"].drop(7).to_numpy()
+    expected = BregmanRegressor(background=True).fit(G, y, kinship=Z @ Z.T)
+    assert load("run").background_share_ == pytest.approx(expected.background_share_, rel=1e-3)

@@ -116,6 +116,13 @@ class Posterior:
         shares, means, _ = self._marginals(outputs)
         return self._sum_by_term(shares * means)
 
+    def mean_chi2(self, outputs: np.ndarray, feature: int) -> float:
+        """The feature's largest squared z, averaged over the supports that hold it; else 0."""
+        shares, means, spreads = self._marginals(outputs)
+        term = self.supports.n_fixed + np.flatnonzero(self.supports.features == feature)
+        own = np.isin(self.supports.members, term)
+        return float(shares[own, 0] @ ((means[own] / spreads[own]) ** 2).max(axis=1))
+
     def undetected_variance(self, outputs: np.ndarray, n_candidates: int) -> np.ndarray:
         """(outputs,): what features too faint to detect may add to a linear predictor.
 

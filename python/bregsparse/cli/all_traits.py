@@ -1,14 +1,9 @@
-"""`bregsparse fit --all-traits`: a model for each trait, resumable after a kill.
-
-The record is written first. Each finished trait then leaves its model and, hidden, its rows of
-the two tables. The tables are assembled last, so a folder with `traits.tsv` is complete.
-"""
+"""`bregsparse fit --all-traits`: a model for each trait, resumable after a kill."""
 
 import json
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from io import StringIO
 from pathlib import Path
 from typing import Any
 
@@ -20,34 +15,34 @@ from .._model.model import Model
 from .._store.model_file import save
 from ..report.notes import notes_on
 from ..report.page import Run
+from ..report.sets import sets_table
 from ..report.table import feature_table
-from .console import Failure, one_line, say, shows_progress, status, warn
+from .console import one_line, say, shows_progress, status
 from .inputs import input_paths, with_names
 from .options import Request
 from .outputs import (
     FEATURES,
     MODELS,
     REPORT,
+    SETS,
     TRAITS,
     create_text,
-    earlier_files,
     locked,
     publish,
-    remove_earlier_run,
     remove_unfinished,
     require_free,
     unfinished,
 )
-from .record import RECORD, difference, new_record, read_record, write_record
+from .record import new_record
 from .reporting import recording, trait_findings, traits_report, transform_lines
 from .resources import placed
 from .response import Response, as_response, new_parameters
+from .resumable import begin, is_resumed, lines_of, read_outcomes, require_none_failed
 from .study import Study, read_study
 from .tsv import write_tsv
 from .watch import Watch, watching
 
-_SOME_TRAITS_FAILED = 3
-_FAILURES_SHOWN = 20
+_OUTPUTS = (FEATURES, SETS, TRAITS, REPORT)
 _TRAIT_COLUMNS = ["trait", "status", "family", "samples", "selected", "model", "message"]
 
 
@@ -59,26 +54,18 @@ def run(request: Request) -> None:
 
 def _run(request: Request, inputs: list[Path], watch: Watch, warned: list[str]) -> None:
     folder, record = request.out, new_record(request, inputs)
-    earlier = None if request.overwrite else read_record(folder)
-    if earlier is None:
-        targets = [folder / name for name in (RECORD, FEATURES, TRAITS, REPORT)]
-        require_free([*targets, *earlier_files(folder)], request.overwrite, inputs)
-    elif cause := difference(earlier, record):
-        raise ValueError(
-            f"{folder} holds a run with {cause}, so it cannot be resumed; "
-            "choose another --out, or add --overwrite"
-        )
-
-    if earlier is None or not (folder / TRAITS).exists():
+    record["tables"] = [SETS]
+    resumed = is_resumed(request, record, _OUTPUTS, inputs)
+    if not resumed or not (folder / TRAITS).exists():
         with status(request, "Reading"):
             study = read_study(request, separately=True)
         say(request, *study.counts)
         models = _model_paths(list(study.traits.columns))
         with placed(study.X, request) as X:
             watch.require_unchanged()
-            if earlier is None:
+            if not resumed:
                 require_free([folder / path for path in models.values()], request.overwrite, inputs)
-                _begin(folder, record | {"models": models})
+                begin(folder, record | {"models": models}, _OUTPUTS)
             failures = _fit_remaining(X, study, request, models, watch, warned)
         watch.require_unchanged()
         lines = study.counts + transform_lines(request)
@@ -97,16 +84,6 @@ def _model_paths(traits: list[str]) -> dict[str, str]:
         trait: f"{MODELS}/{number:0{width}}-{re.sub('[^A-Za-z0-9.-]+', '_', trait)[:80]}.npz"
         for number, trait in enumerate(traits, start=1)
     }
-
-
-def _begin(folder: Path, record: dict[str, Any]) -> None:
-    remove_earlier_run(folder)
-    remove_unfinished(folder)
-    for name in FEATURES, TRAITS, REPORT:
-        (folder / name).unlink(missing_ok=True)
-    unfinished(folder).mkdir(parents=True)
-    write_record(record, unfinished(folder) / RECORD)
-    publish(unfinished(folder) / RECORD, folder / RECORD)
 
 
 def _rows_path(folder: Path, model: str) -> Path:
@@ -162,19 +139,13 @@ def _outcomes(
                 parameters[-1].n_jobs = request.threads
                 responses[trait] = response
         ys = [response.y for response in responses.values()]
-        fitted = fit_each(parameters, X, ys, samples.weights, **samples.adjustments)
+        fitted = fit_each(parameters, X, ys, samples.weights, **study.data)
         for (trait, response), outcome in zip(responses.items(), fitted, strict=True):
             yield trait, outcome if isinstance(outcome, Exception) else (response, outcome)
 
 
-def _lines(table: pd.DataFrame) -> str:
-    text = StringIO()
-    write_tsv(table, text, header=False)
-    return text.getvalue()
-
-
 def _trait_line(**cells: Any) -> str:
-    return _lines(pd.DataFrame([cells]).reindex(columns=_TRAIT_COLUMNS))
+    return lines_of(pd.DataFrame([cells]).reindex(columns=_TRAIT_COLUMNS))
 
 
 def _keep(
@@ -197,7 +168,10 @@ def _keep(
     fitted.parameters.n_jobs = None  # it is no part of the result
     save(fitted, draft)
     publish(draft, request.out / model)
-    rows: dict[str, Any] = {"header": list(table), "features": _lines(table), "trait": line}
+    rows: dict[str, Any] = {"header": list(table), "features": lines_of(table), "trait": line}
+    sets = sets_table(fitted, request.level)
+    sets.insert(0, "trait", trait)
+    rows |= {"sets_header": list(sets), "sets": lines_of(sets)}
     rows["report"] = trait_findings(response, fitted, request.level)
     # Those since the last trait, so that a resumed run reports them too.
     rows["warned"], warned[:] = list(warned), []
@@ -227,7 +201,11 @@ def _write_report(
 
 def _assemble(folder: Path, models: dict[str, str], failures: dict[str, str]) -> None:
     drafts = unfinished(folder)
-    with create_text(drafts / FEATURES) as features, create_text(drafts / TRAITS) as traits:
+    with (
+        create_text(drafts / FEATURES) as features,
+        create_text(drafts / SETS) as sets,
+        create_text(drafts / TRAITS) as traits,
+    ):
         write_tsv(pd.DataFrame(columns=_TRAIT_COLUMNS), traits)
         for trait, model in models.items():
             if trait in failures:
@@ -236,26 +214,24 @@ def _assemble(folder: Path, models: dict[str, str], failures: dict[str, str]) ->
             rows = json.loads(_rows_path(folder, model).read_text())
             if not features.tell():
                 write_tsv(pd.DataFrame(columns=rows["header"]), features)
+                write_tsv(pd.DataFrame(columns=rows["sets_header"]), sets)
             features.write(rows["features"])
+            sets.write(rows["sets"])
             traits.write(rows["trait"])
-    for name in FEATURES, TRAITS:
+    for name in FEATURES, SETS, TRAITS:
         publish(drafts / name, folder / name)
 
 
 def _conclude(request: Request) -> None:
     path = request.out / TRAITS
-    traits = pd.read_csv(path, sep="\t", dtype=str, keep_default_na=False)
-    failed, fitted = (traits[traits["status"] == status] for status in ("failed", "fitted"))
-    for trait, message in failed[["trait", "message"]].head(_FAILURES_SHOWN).to_numpy():
-        warn(f"{trait} was not fitted: {message}")
+    traits = read_outcomes(path)
+    fitted = traits[traits["status"] == "fitted"]
     if len(fitted):
         families = ", ".join(f"{n} {name}" for name, n in fitted["family"].value_counts().items())
         say(
             request,
             f"{len(fitted)} traits fitted ({families}); "
             f"{(fitted['selected'] != '0').sum()} have a selected feature",
-            f"Wrote {path}, {REPORT}, {FEATURES} and {MODELS}/",
+            f"Wrote {path}, {REPORT}, {FEATURES}, {SETS} and {MODELS}/",
         )
-    if len(failed):
-        cause = f"{len(failed)} of {len(traits)} traits were not fitted; {path} has the causes"
-        raise Failure(cause, _SOME_TRAITS_FAILED)
+    require_none_failed(traits, path)

@@ -5,6 +5,7 @@ from pathlib import Path
 from .._fit.fitting import fit
 from .._store.model_file import save
 from ..report.page import Run, render_report
+from ..report.sets import sets_table
 from ..report.summary import summarize
 from ..report.table import feature_table
 from .console import say, shows_progress, status
@@ -15,6 +16,8 @@ from .outputs import (
     HELD_OUT,
     MODEL,
     REPORT,
+    SCORE,
+    SETS,
     create_text,
     earlier_files,
     locked,
@@ -25,6 +28,7 @@ from .record import RECORD, new_record, write_record
 from .reporting import class_counts, recording, transform_lines
 from .resources import placed
 from .response import as_response, new_parameters
+from .score_file import score_table
 from .study import read_study
 from .tsv import write_tsv
 from .validation import held_out_table, validated
@@ -38,13 +42,14 @@ def run(request: Request) -> None:
 
 
 def _run(request: Request, inputs: list[Path], watch: Watch, warned: list[str]) -> None:
-    targets = [request.out / name for name in (RECORD, MODEL, FEATURES, REPORT)]
+    tables = [SETS] if request.x else [SETS, SCORE]
+    targets = [request.out / name for name in (*tables, RECORD, MODEL, FEATURES, REPORT)]
     targets += [request.out / HELD_OUT] if request.cv else []
     require_free([*targets, *earlier_files(request.out)], request.overwrite, inputs)
 
     with status(request, "Reading"):
         study = read_study(request)
-        record = new_record(request, inputs)
+        record = new_record(request, inputs) | {"tables": tables}
     response = as_response(study.traits, request)
     parameters = new_parameters(response, request, study.X.feature_names)
     lines = [*study.counts, response.description, *class_counts(response)]
@@ -53,7 +58,7 @@ def _run(request: Request, inputs: list[Path], watch: Watch, warned: list[str]) 
 
     parameters.n_jobs, parameters.verbose = request.threads, shows_progress(request)
     with placed(study.X, request) as X, naming_samples(study.X):
-        model = fit(parameters, X, response.y, study.samples.weights, **study.samples.adjustments)
+        model = fit(parameters, X, response.y, study.samples.weights, **study.data)
         validation = request.cv and validated(parameters, X, response, study.samples, request.cv)
     parameters.n_jobs, parameters.verbose = None, False  # they are no part of the result
     model = response.labelled(model)
@@ -69,6 +74,11 @@ def _run(request: Request, inputs: list[Path], watch: Watch, warned: list[str]) 
         save(model, folder / MODEL)
         with create_text(folder / FEATURES) as handle:
             write_tsv(table, handle)
+        with create_text(folder / SETS) as handle:
+            write_tsv(sets_table(model, request.level), handle)
+        if SCORE in tables:
+            with create_text(folder / SCORE) as handle:
+                write_tsv(score_table(model), handle)
         if validation:
             with create_text(folder / HELD_OUT) as handle:
                 write_tsv(held_out_table(validation, model, study.X.sample_names), handle)
@@ -78,4 +88,4 @@ def _run(request: Request, inputs: list[Path], watch: Watch, warned: list[str]) 
         write_record(record, folder / RECORD)
         watch.require_unchanged()
     say(request, "", summary, *(["", validation] if validation else []))
-    say(request, "", f"Wrote {request.out / REPORT}, {FEATURES} and {MODEL}")
+    say(request, "", f"Wrote {request.out / REPORT}, {FEATURES}, {', '.join(tables)} and {MODEL}")

@@ -17,6 +17,7 @@ from ..io.matrix_files import matrix_paths
 from ..io.names import check_sample_ids, make_distinct, preview
 from ..io.opening import open_text
 from ..io.plink import FileSet
+from ..io.relationships import relationship_paths
 from ..io.text import content_lines
 from .options import Request
 from .selection import regions_of, selected
@@ -53,6 +54,8 @@ def input_paths(request: Request) -> list[Path]:
         paths += vars(files).values()
     for name in "bgen", "vcf", "keep", "remove", "extract", "exclude":
         paths += getattr(request, name, ())
+    if getattr(request, "grm", None):
+        paths += relationship_paths(request.grm)
     if not request.sample:
         paths += filter(None, map(sample_file_beside, request.bgen))
     return list(dict.fromkeys(paths))

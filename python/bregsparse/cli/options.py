@@ -147,6 +147,11 @@ FIT = [
         type=click.Choice(["log1p", "log-cpm", "rank"]),
     ),
     _flag("--impute", "Give a missing value of --x its feature's mean; predict does so too."),
+    _option(
+        "--grm",
+        "The samples' relationships, for the background: GCTA's or PLINK's files, or a table.",
+        type=click.Path(path_type=Path),
+    ),
     _flag("--balance-classes", "Give each class the same total weight."),
     _columns("--unpenalized", "Features that are always in the model."),
     _option("--screen", "Search only this many features, the best by marginal fit.", type=_COUNT),
@@ -212,6 +217,7 @@ _CONFLICTS = [
         for genotypes in GENOTYPE_FORMATS
         for other in ("x", "samples_in", "layer", "sample_ids", "feature_names")
     ),
+    ("grm", "cv"),
     ("time", "case"),
     *(("x", other) for other in ("min_maf", "mac", "chr", "region", "sample")),
     ("offset", "exposure"),

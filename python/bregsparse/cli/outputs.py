@@ -18,6 +18,7 @@ from .tsv import write_tsv
 from .watch import tell_parent
 
 FEATURES, REPORT = "features.tsv", "report.html"
+SETS, SCORE = "sets.tsv", "score.tsv"
 TRAITS, MODELS = "traits.tsv", "models"
 HELD_OUT = "cv.tsv"
 _LOCK = ".bregsparse-lock"
@@ -99,25 +100,29 @@ def earlier_files(folder: Path) -> list[Path]:
     record = read_record(folder)
     if record is None:
         return []
+    tables = [folder / Path(name).name for name in record.get("tables", [])]
+    if str(record.get("command")).startswith("bregsparse cis"):
+        return [*tables, folder / RECORD]
     if "models" not in record:
         held_out = [HELD_OUT] if "cv" in record.get("settings", ()) else []
-        return [folder / name for name in (*held_out, MODEL, FEATURES, REPORT, RECORD)]
+        return tables + [folder / name for name in (*held_out, MODEL, FEATURES, REPORT, RECORD)]
     models = [folder / MODELS / Path(name).name for name in record["models"].values()]
-    return [folder / TRAITS, folder / FEATURES, folder / REPORT, *models, folder / RECORD]
+    return [folder / TRAITS, folder / FEATURES, folder / REPORT, *tables, *models, folder / RECORD]
 
 
 def remove_earlier_run(folder: Path) -> None:
     paths = earlier_files(folder)
     for path in paths:
         path.unlink(missing_ok=True)
-    if folder / TRAITS in paths:
+    if paths:
         remove_unfinished(folder)
+    if folder / TRAITS in paths:
         with suppress(OSError):
             (folder / MODELS).rmdir()  # only if it is empty
 
 
 def unfinished(folder: Path) -> Path:
-    """Where an --all-traits run keeps its rows until the last trait is done."""
+    """Where a run of many fits keeps its rows until the last is done."""
     return folder / ".bregsparse-unfinished"
 
 

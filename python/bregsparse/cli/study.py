@@ -1,6 +1,7 @@
 """The data of `fit` and `screen`: which columns play which part, and which features stay."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from ..io.names import preview, same_label
 from ..io.tables import possible_sample_ids
 from .console import collecting
 from .inputs import Samples, file_sets, read_features, read_sample_table, split_names, with_columns
+from .kinship import with_kinship
 from .options import Request
 from .sex import adjusted_for_sex
 from .survival import require_times_for_both
@@ -22,6 +24,12 @@ class Study:
     samples: Samples
     # What was used and dropped, in words.
     counts: list[str]
+    kinship: np.ndarray | None = None
+
+    @property
+    def data(self) -> dict[str, Any]:
+        """The keyword arguments of `fit`."""
+        return self.samples.adjustments | {"kinship": self.kinship}
 
 
 def read_study(request: Request, separately: bool = False) -> Study:
@@ -38,6 +46,9 @@ def read_study(request: Request, separately: bool = False) -> Study:
 
 def _read_study(request: Request, separately: bool) -> Study:
     X, phenotypes = _read_features_and_phenotypes(request)
+    kinship = None
+    if getattr(request, "grm", None):
+        X, kinship = with_kinship(X, request.grm)
     table = read_sample_table(request, request.covariates, X) if request.covariates else phenotypes
     traits, covariates = _assign_columns(request, phenotypes, table, separately)
     categorical = split_names(request.categorical, table.columns)
@@ -74,7 +85,7 @@ def _read_study(request: Request, separately: bool) -> Study:
     if samples.strata is not None:
         counts.append(f"{len(set(samples.strata))} strata of {request.strata!r}")
     assert samples.joined.traits is not None
-    return Study(X, samples.joined.traits, samples, counts)
+    return Study(X, samples.joined.traits, samples, counts, kinship.of(X) if kinship else None)
 
 
 def _read_features_and_phenotypes(request: Request) -> tuple[Matrix | Genotypes, pd.DataFrame]:

@@ -1,7 +1,7 @@
 """What the three estimators share: fitting, the fitted attributes and the uncertainty."""
 
 import os
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -15,10 +15,14 @@ from .._model.model import Model
 from .._model.path import Path
 from .._model.prediction import predict_interval
 from .._model.schema import Schema
+from .._model.scores import score_weights
 from .._store import model_file
 from .._store.parameters import own_code_error
 from ..report.summary import Summary, summarize
 from .selector import Selector
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class BregmanEstimator(Selector, Parameters):
@@ -196,6 +200,29 @@ class BregmanEstimator(Selector, Parameters):
         if not 0 <= min_correlation <= 1:
             raise ValueError(f"min_correlation must be between 0 and 1, not {min_correlation!r}")
         return self._model.posterior.credible_sets(probability(level, "level"), min_correlation)
+
+    def sets_table(self, level: float = 0.95) -> "pd.DataFrame":
+        """A row for each credible set, with its lead, size, probability, purity and members.
+
+        For genotypes it adds where the members lie.
+        """
+        from ..report.sets import sets_table  # a fit to arrays does not wait for pandas
+
+        return sets_table(self._model, level)
+
+    def log_bayes_factors(self, level: float = 0.95) -> "pd.DataFrame":
+        """A row for each credible set and a column for each feature, as `coloc.bf_bf` takes."""
+        from ..report.sets import log_bayes_factors
+
+        return log_bayes_factors(self._model, level)
+
+    def score_weights(self) -> np.ndarray:
+        """(p,), or (outputs, p): each feature's weight in the mean of the linear predictor.
+
+        They average over supports, and include the background.
+        """
+        weights = score_weights(self._model)
+        return weights if self._model.is_multioutput else weights[0]
 
     def credible_intervals(self, level: float = 0.95, conditional: bool = False) -> np.ndarray:
         """Equal-tailed intervals: (p, 2), or (outputs, p, 2).
