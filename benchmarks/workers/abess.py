@@ -21,7 +21,8 @@ MODELS = {
 def _model(problem: Problem, **options: Any) -> Any:
     if problem.family != "cox":
         options["fit_intercept"] = problem.intercept
-    return MODELS[problem.family](support_size=range(problem.max_size + 1), thread=1, **options)
+    options.setdefault("support_size", range(problem.max_size + 1))
+    return MODELS[problem.family](thread=1, **options)
 
 
 def ebic(problem: Problem, **options: Any) -> Call:
@@ -36,6 +37,10 @@ def ebic(problem: Problem, **options: Any) -> Call:
 
 def cv(problem: Problem) -> Call:
     return ebic(problem, cv=5)
+
+
+def of_size(problem: Problem) -> Call:
+    return ebic(problem, support_size=[problem.max_size])
 
 
 def predict(problem: Problem) -> Call:

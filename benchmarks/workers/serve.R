@@ -88,6 +88,12 @@ methods <- list(
   glmnet.enet_cv5 = function(problem) {
     by_cv(problem, alpha = 0.5, nfolds = 5, nlambda = 30, lambda.min.ratio = 0.03)
   },
+  glmnet.of_size = function(problem) {
+    # The least penalised model of at most that size, on a path fine enough to reach it.
+    fit <- call_glmnet(glmnet::glmnet, problem, nlambda = 500, lambda.min.ratio = 1e-3,
+                       dfmax = problem$max_size + 5, pmax = ncol(problem$X))
+    model_at(fit, max(which(fit$df <= problem$max_size)))
+  },
   glmnet.ridge_cv = ridge,
   glmnet.adaptive = function(problem) {
     first <- abs(by_cv(problem)$coef[, 1]) * apply(problem$X, 2, sd)

@@ -56,6 +56,13 @@ class Posterior:
     def background_weight(self) -> float:
         return float(self.weights @ self.has_background)
 
+    @property
+    def any_feature_probability(self) -> float:
+        """That the support is not empty."""
+        # The supports are a sample, and the features' own probabilities are known more exactly.
+        least, most = self.probabilities.max(), min(self.probabilities.sum(), 1.0)
+        return float(np.clip(self.weights @ (self.supports.sizes > 0), least, most))
+
     def choose(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """Draws of the support."""
         return rng.choice(len(self.supports), count, p=self.draw_weights / self.draw_weights.sum())

@@ -124,7 +124,7 @@ def _fit_remaining(
 def _outcomes(
     X: Any, study: Study, request: Request, traits: list[str]
 ) -> Iterator[tuple[str, tuple[Response, Model] | Exception]]:
-    samples, feature_names = study.samples, study.X.feature_names
+    samples = study.samples
     for first in range(0, len(traits), MAX_BATCH):
         responses, parameters = {}, []
         for trait in traits[first : first + MAX_BATCH]:
@@ -132,7 +132,7 @@ def _outcomes(
                 if trait in samples.joined.faults:
                     raise ValueError(samples.joined.faults[trait])
                 response = as_response(study.traits[[trait]], request)
-                parameters.append(new_parameters(response, request, feature_names))
+                parameters.append(new_parameters(response, request, study))
             except ValueError as error:
                 yield trait, error
             else:

@@ -51,7 +51,7 @@ def _run(request: Request, inputs: list[Path], watch: Watch, warned: list[str]) 
         study = read_study(request)
         record = new_record(request, inputs) | {"tables": tables}
     response = as_response(study.traits, request)
-    parameters = new_parameters(response, request, study.X.feature_names)
+    parameters = new_parameters(response, request, study)
     lines = [*study.counts, response.description, *class_counts(response)]
     lines += transform_lines(request)
     say(request, *lines)
@@ -59,13 +59,14 @@ def _run(request: Request, inputs: list[Path], watch: Watch, warned: list[str]) 
     parameters.n_jobs, parameters.verbose = request.threads, shows_progress(request)
     with placed(study.X, request) as X, naming_samples(study.X):
         model = fit(parameters, X, response.y, study.samples.weights, **study.data)
-        validation = request.cv and validated(parameters, X, response, study.samples, request.cv)
+        validation = request.cv and validated(parameters, X, response, study, request.cv)
     parameters.n_jobs, parameters.verbose = None, False  # they are no part of the result
     model = response.labelled(model)
 
     n_searched = model.solution.n_candidates + len(model.fixed.unpenalized)
     if n_constant := model.schema.n_features - n_searched:
-        lines.append(f"{n_constant} of the features are constant, and cannot be selected")
+        cause = "constant" if study.prior_weights is None else "constant or have weight 0"
+        lines.append(f"{n_constant} of the features are {cause}, and cannot be selected")
         say(request, lines[-1])
 
     with status(request, "Writing"), new_run(request.out, request.overwrite) as folder:

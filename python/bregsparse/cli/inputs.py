@@ -31,6 +31,7 @@ class Samples:
     weights: np.ndarray | None
     offset: np.ndarray | None
     strata: np.ndarray | None
+    clusters: np.ndarray | None = None
 
     @property
     def adjustments(self) -> dict[str, Any]:
@@ -47,7 +48,7 @@ def file_sets(request: Request) -> list[FileSet]:
 
 def input_paths(request: Request) -> list[Path]:
     """Every file of data that the command reads."""
-    names = ("y", "covariates", "sample_ids", "feature_names", "sample")
+    names = ("y", "covariates", "sample_ids", "feature_names", "sample", "prior_weights")
     paths = matrix_paths(request.x) if getattr(request, "x", None) else []
     paths += [path for name in names if (path := getattr(request, name, None))]
     for files in file_sets(request):
@@ -128,10 +129,11 @@ def split_names(values: Iterable[str], known: Collection[str]) -> list[str]:
 def with_columns(
     joined: Joined, request: Request, tables: list[pd.DataFrame], weights: str | None = None
 ) -> Samples:
-    """Adds the weights, offset and strata, each from the first table that has its column."""
+    """Adds the weights, offset and labels, each from the first table that has its column."""
     values = {}
     offset = request.offset or request.exposure
-    for role, name in ("weight", weights), ("offset", offset), ("stratum", request.strata):
+    labelled = {"stratum": request.strata, "cluster": getattr(request, "clusters", None)}
+    for role, name in ({"weight": weights, "offset": offset} | labelled).items():
         if name is None:
             continue
         table = next((table for table in tables if name in table), None)
@@ -142,8 +144,10 @@ def with_columns(
         assert more.covariates is not None
         values[role] = more.covariates[name]
         joined = _narrowed(joined, more, f"missing {role}")
-    labels = values.pop("stratum", None)
-    strata = None if labels is None else labels.reindex(joined.X.sample_names).to_numpy()
+    strata, clusters = (
+        values.pop(role).reindex(joined.X.sample_names).to_numpy() if role in values else None
+        for role in labelled
+    )
     with naming_samples(joined.X):
         numbers = {
             role: as_floats(column.reindex(joined.X.sample_names), f"column {column.name!r}")
@@ -154,7 +158,7 @@ def with_columns(
                 row = numbers["offset"].argmin()
                 raise ValueError(f"the exposure must be positive, but is not at row {row}")
             numbers["offset"] = np.log(numbers["offset"])
-    return Samples(joined, numbers.get("weight"), numbers.get("offset"), strata)
+    return Samples(joined, numbers.get("weight"), numbers.get("offset"), strata, clusters)
 
 
 def _narrowed(joined: Joined, more: Joined, reason: str) -> Joined:

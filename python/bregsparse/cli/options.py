@@ -140,7 +140,24 @@ FIT = [
     *_STUDY,
     _flag("--all-traits", "Fit each column of --y (or each --trait) by itself. Resumable."),
     _option("--link", "The family's usual one by default.", type=click.Choice(LINKS)),
-    _flag("--background", "Give every feature a tiny effect too, as for polygenic traits."),
+    _option(
+        "--background",
+        "A tiny effect for every feature, as for polygenic traits: weighed by its evidence (auto, "
+        "the default), expected (yes, or the bare option), or left out (no).",
+        type=click.Choice(["auto", "yes", "no"], case_sensitive=False),
+        is_flag=False,
+        flag_value="yes",
+    ),
+    _column("--clusters", "Labels that the repeated measurements of one subject share."),
+    _option(
+        "--prior-weights", "Table of features and their prior odds; 1 if unlisted.", type=_FILE
+    ),
+    _option(
+        "--effort",
+        "More than 1 gives more precise probabilities, and takes longer.",
+        type=click.FloatRange(0, min_open=True),
+    ),
+    _flag("--keep-outliers", "Set no gross error in the trait aside."),
     _option(
         "--transform",
         "For raw counts or skewed features; predict applies it too.",

@@ -16,7 +16,7 @@ _PACKAGES = ("bregsparse", "numpy", "scipy", "pandas")
 _NO_EFFECT_ON_RESULTS = ("out", "overwrite", "quiet", "threads", "scheduler")
 _PATHS = {
     *("x", "y", "covariates", "sample_ids", "feature_names", *GENOTYPE_FORMATS, "sample"),
-    *("keep", "remove", "extract", "exclude", "grm", "phenotypes"),
+    *("keep", "remove", "extract", "exclude", "grm", "phenotypes", "prior_weights"),
 }
 # Hashing a larger file would take as long as fitting it.
 _LARGEST_HASHED = 1 << 28

@@ -18,6 +18,7 @@ from ..families import BY_NAME, Family
 from ..io.names import preview, same_label
 from .inputs import split_names
 from .options import Request
+from .study import Study
 from .survival import describe_events, observed_events
 
 _CLASS_FAMILIES = ("binomial", "bernoulli", "multinomial")
@@ -129,18 +130,22 @@ def family_of(response: Response, request: Request) -> str | Family:
     return kind(request.family_parameter)
 
 
-def new_parameters(response: Response, request: Request, feature_names: Any) -> Parameters:
+def new_parameters(response: Response, request: Request, study: Study) -> Parameters:
     parameters: Parameters
     if response.family == "cox":
         parameters = CoxParameters()
     elif response.is_labels:
         parameters = ClassifierParameters()
     else:
-        parameters = RegressorParameters(family_of(response, request))
-    known = () if feature_names is None else feature_names
+        parameters = RegressorParameters(
+            family_of(response, request), trim_outliers=not request.keep_outliers
+        )
+    known = () if study.X.feature_names is None else study.X.feature_names
     settings = {
         "link": request.link,
-        "background": request.background or None,
+        "background": {"yes": True, "no": False}.get(request.background),
+        "effort": request.effort,
+        "prior_weights": study.prior_weights,
         "class_weight": "balanced" if request.balance_classes else None,
         "dispersion": request.dispersion,
         "unpenalized": split_names(request.unpenalized, known) or None,

@@ -13,6 +13,7 @@ from .console import collecting
 from .inputs import Samples, file_sets, read_features, read_sample_table, split_names, with_columns
 from .kinship import with_kinship
 from .options import Request
+from .prior_weights import read_prior_weights
 from .sex import adjusted_for_sex
 from .survival import require_times_for_both
 
@@ -25,17 +26,23 @@ class Study:
     # What was used and dropped, in words.
     counts: list[str]
     kinship: np.ndarray | None = None
+    prior_weights: np.ndarray | None = None
 
     @property
     def data(self) -> dict[str, Any]:
         """The keyword arguments of `fit`."""
-        return self.samples.adjustments | {"kinship": self.kinship}
+        return self.samples.adjustments | {
+            "clusters": self.samples.clusters,
+            "kinship": self.kinship,
+        }
 
 
 def read_study(request: Request, separately: bool = False) -> Study:
     """If the traits are fitted `separately`, a sample may miss some of them."""
     with collecting(ReadingNote) as notes:
         study = _read_study(request, separately)
+        if path := getattr(request, "prior_weights", None):
+            study = replace(study, prior_weights=read_prior_weights(path, study.X.feature_names))
     for case in request.case:
         labels = (label for _, trait in study.traits.items() for label in trait.unique())
         if not any(same_label(case, label) for label in labels):
@@ -84,6 +91,8 @@ def _read_study(request: Request, separately: bool) -> Study:
         counts += lines
     if samples.strata is not None:
         counts.append(f"{len(set(samples.strata))} strata of {request.strata!r}")
+    if samples.clusters is not None:
+        counts.append(f"{len(set(samples.clusters))} clusters of {request.clusters!r}")
     assert samples.joined.traits is not None
     return Study(X, samples.joined.traits, samples, counts, kinship.of(X) if kinship else None)
 
@@ -105,6 +114,7 @@ def _assign_columns(
 ) -> tuple[list[str], list[str]]:
     """The names of the traits, and of the covariates in `table`."""
     taken = {request.weights, request.offset, request.exposure, request.strata, request.start}
+    taken.add(getattr(request, "clusters", None))
     traits = split_names(request.trait, phenotypes.columns)
     if request.time:
         traits = [name for name in (request.start, request.time, request.event) if name]

@@ -10,15 +10,15 @@ from .._input.parameters import Parameters
 from .._model.held_out import Validation
 from .._model.model import Model
 from .._validation.refits import cross_validate
-from .inputs import Samples
 from .prediction import prediction_columns
 from .response import Response
+from .study import Study
 
 
 def validated(
-    parameters: Parameters, X: Any, response: Response, samples: Samples, folds: int
+    parameters: Parameters, X: Any, response: Response, study: Study, folds: int
 ) -> Validation:
-    found = cross_validate(parameters, X, response.y, samples.weights, folds, **samples.adjustments)
+    found = cross_validate(parameters, X, response.y, study.samples.weights, folds, **study.data)
     if response.classes is None:
         return found
     return replace(found, outcomes=replace(found.outcomes, classes=response.classes))

@@ -11,6 +11,7 @@ from .._input.columns import column_positions
 from .._input.features import Features, as_features
 from .._input.parameters import Parameters, snapshot
 from .._input.settings import seed_of
+from .._model.discoveries import discoveries
 from .._model.model import Model
 from .._model.path import Path
 from .._model.prediction import predict_interval
@@ -176,6 +177,19 @@ class BregmanEstimator(Selector, Parameters):
         """The standard error of each inclusion probability; NaN if the model's file has none."""
         errors = self._model.posterior.errors
         return np.full(self.n_features_in_, np.nan) if errors is None else errors.astype(np.float64)
+
+    @property
+    def any_feature_probability_(self) -> float:
+        """The posterior probability that some feature has an effect beyond the background."""
+        return self._model.posterior.any_feature_probability
+
+    def discoveries(self, fdr: float = 0.05) -> np.ndarray:
+        """The longest list of columns, best first, whose expected share of false ones is ≤ `fdr`.
+
+        A stand-in for a true feature counts as false, so for correlated features see
+        `credible_sets` too. Unpenalised columns are never listed.
+        """
+        return discoveries(self._model.posterior.probabilities, probability(fdr, "fdr"))
 
     @property
     def background_probability_(self) -> float:

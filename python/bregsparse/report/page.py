@@ -8,6 +8,7 @@ import jinja2
 import numpy as np
 
 from .._input.parameters import as_dict
+from .._model.discoveries import discoveries
 from .._model.held_out import Validation
 from .._model.model import Model
 from . import charts
@@ -17,6 +18,8 @@ from .summary import Summary
 from .svg import as_svg
 from .table import Table
 from .validation import section
+
+_FDR = 0.05
 
 
 @dataclass(frozen=True)
@@ -75,6 +78,9 @@ def render_report(
         measure=Measure.of(model),
         background=_background_sentence(model, summary.level),
         validation=validation and section(validation),
+        any_feature=model.posterior.any_feature_probability,
+        fdr=_FDR,
+        discoveries=model.schema.names(discoveries(model.posterior.probabilities, _FDR)).tolist(),
         n_signals=len(findings.leads),
         signals=findings.signal_rows(),
         others=findings.feature_rows(findings.others),

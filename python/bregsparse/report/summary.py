@@ -146,6 +146,7 @@ def _facts(table: Table) -> dict[str, str]:
     }
     if solution.posterior is not None:
         facts["Expected number"] = f"{solution.posterior.probabilities.sum():.2f}"
+        facts["Any feature"] = f"probability {solution.posterior.any_feature_probability:.3f}"
         facts["Credible sets"] = f"{len(table.sets):,} at {100 * table.level:g}%"
     if transform := model.schema.transform:
         facts["Transform"] = describe_transform(transform.name, transform.means is not None)

@@ -34,8 +34,10 @@ def _number(value: float) -> str:
 def describe(validation: Validation) -> str:
     """One sentence, on the first measure."""
     name, (score, _, baseline) = validation.scores.index[0], validation.scores.iloc[0]
+    label = _MEASURES[name][0]
+    label = label if name in ("auc", "r2") else label.lower()
     return (
-        f"In cross-validation, {_MEASURES[name][0]} = {_number(score)}, "
+        f"The cross-validated {label} is {_number(score)}, "
         f"against {_number(baseline)} without the features."
     )
 
