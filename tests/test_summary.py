@@ -69,7 +69,8 @@ def test_the_table_agrees_with_the_fitted_attributes(kind):
 def test_a_covariate_has_the_interval_of_least_squares():
     import statsmodels.api as sm
 
-    model = BregmanRegressor(max_features=0).fit(X, y, covariates=covariates[["age"]])
+    model = BregmanRegressor(max_features=0, background=False)
+    model.fit(X, y, covariates=covariates[["age"]])
     expected = sm.OLS(y, sm.add_constant(covariates["age"])).fit().conf_int().loc["age"]
     assert_allclose(model.summary().to_frame().loc[0, ["lower", "upper"]].tolist(), expected, 1e-3)
 
@@ -116,7 +117,7 @@ def test_names_stay_text():
 
 
 def test_a_long_credible_set_is_cut_only_in_print():
-    summary = BregmanRegressor().fit(np.tile(X[:, :1], 30), y).summary()
+    summary = BregmanRegressor(background=False).fit(np.tile(X[:, :1], 30), y).summary()
     assert len(summary.to_frame()) >= 29
     assert str(summary).count("candidate") == 15 and "more rows" in str(summary)
 
@@ -175,7 +176,7 @@ def test_a_redundant_covariate():
 
 def test_non_convergence():
     model = BregmanRegressor().fit(X, y)
-    solution = replace(model._model.solution, converged=False)
+    solution = replace(model._model.solution, shortfalls=["search"])
     model._fitted_model = replace(model._model, solution=solution)
     assert "did not converge" in notes(model)
 
