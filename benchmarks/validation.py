@@ -59,10 +59,10 @@ def _peer_prediction(fit: Fit, test: Problem) -> np.ndarray:
     return np.exp(eta) if test.family == "poisson" else eta
 
 
-def ours(problem: Problem, splits: Sequence[Split]) -> list[np.ndarray]:
+def ours(problem: Problem, splits: Sequence[Split], **options: Any) -> list[np.ndarray]:
     """The predictions for each split's test part."""
     return [
-        _our_prediction(models.fit(problem.rows(train)), problem.rows(test))
+        _our_prediction(models.fit(problem.rows(train), **options), problem.rows(test))
         for train, test in splits
     ]
 

@@ -55,6 +55,7 @@ PROMISES = {
     "files.md": lambda names, out: names["G"].shape[0] == 1000,
     "model-file.md": lambda names, out: len(names["model"].selected_) == 10,
     "validation.md": lambda names, out: names["result"].scores.loc["auc", "score"] > 0.7,
+    "panels.md": lambda names, out: len(names["model"].selected_) == 5,
     "scaling.md": lambda names, out: len(names["model"].selected_) > 0,
 }
 

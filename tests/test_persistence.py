@@ -62,6 +62,7 @@ def specimens(folder):
             np.where(np.arange(80) == 7, -999, y),
             {"covariates": (2000.0 + np.arange(80)[:, None] % 9) ** [1, 2, 3]},
         ),
+        "panel": (BregmanClassifier(n_features_to_select=3), frame, y > 0, {}),
         "ranks": (BregmanRegressor(feature_transform="rank", impute=True), X, y, {}),
         "responses": (BregmanRegressor(), X, pd.DataFrame({"u": y, "v": amounts}), {}),
     }

@@ -19,6 +19,7 @@ from .._warn import warn
 from .core import running
 from .dispatch import solve
 from .outliers import trimmed_problem
+from .panel import project
 from .problem import Problem
 from .task import Observations
 
@@ -43,15 +44,26 @@ def fit_problems(
         replace(settings, verbose=settings.verbose and not quiet), features, len(problems)
     ) as run:
         solutions = solve(features, problems, run)
-    return [
-        solution if isinstance(solution, Exception) else _as_model(features, problem, solution)
-        for problem, solution in zip(problems, solutions, strict=True)
-    ]
+    outcomes: list[Model | Exception] = []
+    for problem, solution in zip(problems, solutions, strict=True):
+        try:
+            outcomes.append(
+                solution
+                if isinstance(solution, Exception)
+                else _as_model(features, problem, solution)
+            )
+        except ValueError as error:
+            outcomes.append(error)
+    return outcomes
 
 
 def _as_model(features: Features, problem: Problem, solution: Solution) -> Model:
-    response = problem.response
-    used = [problem.fixed.unpenalized, solution.modes.features]
+    response, solution = problem.response, solution.shifted(problem.log_constant)
+    selected, averaged, panel = solution.modes.selected(solution.chosen), solution.posterior, None
+    if (size := problem.settings.panel_size) is not None:
+        panel = project(features, problem, solution, size)
+        selected, averaged = panel.supports.features, None
+    used = [problem.fixed.unpenalized, solution.modes.features, selected]
     if solution.posterior is not None:
         used.append(solution.posterior.supports.features)
     if solution.background is not None:
@@ -60,7 +72,7 @@ def _as_model(features: Features, problem: Problem, solution: Solution) -> Model
         parameters=problem.parameters,
         schema=Schema.of(features, np.concatenate(used)),
         fixed=problem.fixed,
-        solution=solution.shifted(problem.log_constant),
+        solution=solution,
         link=response.loss.link,
         has_offset=problem.has_offset,
         n_samples=float(problem.task.observations.weights.sum()),
@@ -68,8 +80,9 @@ def _as_model(features: Features, problem: Problem, solution: Solution) -> Model
         classes=response.classes,
         output_names=response.names,
         outliers=problem.outliers,
-        feature_ranges=FeatureRanges.of(features, problem.task.rows, solution),
+        feature_ranges=FeatureRanges.of(features, problem.task.rows, selected, averaged),
         linear_bounds=linear_bounds(response),
+        panel=panel,
     )
     if response.is_conditional:
         model = _with_level(model, features, problem)
@@ -79,12 +92,12 @@ def _as_model(features: Features, problem: Problem, solution: Solution) -> Model
 
 def _with_level(model: Model, features: Features, problem: Problem) -> Model:
     """Adds what a conditional loss leaves unfitted and predictions need."""
-    posterior, task = model.solution.posterior, problem.task
+    posterior, task = None if model.panel else model.solution.posterior, problem.task
     supports = model.mode if posterior is None else posterior.supports
     coef = supports.coef if posterior is None else posterior.mean()
     data, labels = task.observations, problem.response.strata
     eta = (data.offset + task.terms(features, supports) @ coef)[:, 0]
-    if (background := model.solution.background) is not None:
+    if (background := model.solution.background) is not None and not model.panel:
         dense = background.predict(features.columns, features.shape[0])[task.rows, 0]
         eta += dense * (posterior.background_weight if posterior else 1.0)
     if task.loss.name == "cox":
@@ -108,5 +121,5 @@ def _warn_about(model: Model) -> None:
     solution = model.solution
     for shortfall in solution.shortfalls:
         warn(f"the fit did not converge: {SHORTFALLS[shortfall]}", "ConvergenceWarning")
-    if 0 < solution.max_size == len(model.selected) < solution.n_candidates:
+    if solution.is_at_cap:
         warn(f"the support reached its cap of {solution.max_size} features; more may matter")

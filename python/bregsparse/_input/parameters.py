@@ -17,6 +17,7 @@ class Parameters:
     calibrate: bool = True
     unpenalized: Any = None
     max_features: int | None = None
+    n_features_to_select: int | None = None
     screen: int | None = None
     feature_transform: str | None = None
     impute: bool = False

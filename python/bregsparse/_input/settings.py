@@ -66,6 +66,7 @@ class Settings:
     size_penalty: float
     calibrate: bool
     max_features: int | None
+    panel_size: int | None
     screen: int | None
     posterior: bool
     background: Literal["auto"] | bool
@@ -78,6 +79,7 @@ class Settings:
     @classmethod
     def of(cls, parameters: Parameters) -> "Settings":
         limit, screen = parameters.max_features, parameters.screen
+        size = parameters.n_features_to_select
         glm = parameters if isinstance(parameters, GLMParameters) else None
         return cls(
             lambdas=_lambdas(parameters.lam),
@@ -85,8 +87,9 @@ class Settings:
             size_penalty=number(parameters.size_penalty, "size_penalty", allow_zero=True),
             calibrate=flag(parameters.calibrate, "calibrate"),
             max_features=None if limit is None else count(limit, "max_features", least=0),
+            panel_size=None if size is None else count(size, "n_features_to_select"),
             screen=None if screen is None else count(screen, "screen"),
-            posterior=flag(parameters.posterior, "posterior"),
+            posterior=flag(parameters.posterior, "posterior") or size is not None,
             background=_background(parameters.background),
             effort=number(parameters.effort, "effort"),
             has_intercept=glm is not None and flag(glm.fit_intercept, "fit_intercept"),

@@ -7,7 +7,7 @@ import numpy as np
 from .._input.features import Features
 from .._input.fixed_terms import column_ranges
 from .._input.response import Response
-from .solution import Solution
+from .posterior import Posterior
 
 # Under the log or the inverse link a mean explodes with a skewed feature, and one improbable
 # support can swamp the average. So none may pass this multiple of the largest rate in training,
@@ -40,10 +40,11 @@ class FeatureRanges:
     ranges: np.ndarray
 
     @classmethod
-    def of(cls, features: Features, rows: np.ndarray, solution: Solution) -> "FeatureRanges":
-        columns = selected = solution.modes.selected(solution.chosen)
-        importances = np.ones(len(columns))
-        if (posterior := solution.posterior) is not None:
+    def of(
+        cls, features: Features, rows: np.ndarray, selected: np.ndarray, posterior: Posterior | None
+    ) -> "FeatureRanges":
+        columns, importances = selected, np.ones(len(selected))
+        if posterior is not None:
             columns = posterior.supports.features
             probabilities = posterior.term_probabilities()[posterior.supports.n_fixed :]
             importances = np.where(np.isin(columns, selected), 1.0, probabilities)

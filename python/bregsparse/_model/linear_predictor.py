@@ -13,6 +13,7 @@ from .._warn import warn
 from .extrapolation import RATE_CEILING
 from .model import Model
 from .rows import Rows
+from .schema import ColumnReader
 
 # The most linear predictors held at once.
 _CHUNK = 1 << 21
@@ -44,6 +45,14 @@ def _average(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return np.minimum(weights @ values, largest)
 
 
+def _reader(model: Model, features: Features, columns: np.ndarray) -> ColumnReader:
+    # A transformed X is left out, as `transform`'s own output would be transformed twice.
+    is_bare = features.labels is None and model.schema.transform is None
+    if model.panel and is_bare and features.shape[1] == len(columns) < model.schema.n_features:
+        return ColumnReader(features, np.sort(columns).searchsorted(columns))
+    return model.schema.reader(features, columns, estimator_name(model.parameters))
+
+
 class LinearPredictor:
     """New samples, read once in the terms of a model."""
 
@@ -61,7 +70,7 @@ class LinearPredictor:
         if not model.is_stratified:
             require_as_in_fit(strata, coding is not None and coding.has_strata, "strata")
         features.require_same_order(offset=offset, covariates=covariates, strata=strata)
-        self.model = model
+        self.model, average = model, average and model.panel is None
         self.posterior = solution.posterior if average else None
         self.supports = model.mode if self.posterior is None else self.posterior.supports
         self.background = solution.background if average else None
@@ -69,7 +78,7 @@ class LinearPredictor:
 
         wanted = np.concatenate([fixed.unpenalized, self.supports.features])
         every = wanted if self.background is None else np.arange(model.schema.n_features)
-        reader = model.schema.reader(features, every, estimator_name(model.parameters))
+        reader = _reader(model, features, every)
         columns = reader.read(slice(None) if self.background is None else wanted)
         raw = columns[:, :n_unpenalized]
         if fixed.coding is not None:
@@ -186,10 +195,15 @@ class LinearPredictor:
         # For each block of rows, the draws so far that may yet be an end of the interval.
         tails: dict[int, np.ndarray] = {}
         for batch in range(1, n_batches + 1):
-            chosen = self.model.posterior.choose(N_DRAWS, rng)
-            coef, dispersion, shape = self.model.posterior.draw_on(chosen, rng)
-            has_background = self.model.posterior.has_background[chosen]
-            noise = self._noise(rng, has_background, is_for_mean)
+            if panel := self.model.panel:
+                coef, dispersion, shape = panel.draw(N_DRAWS, rng)
+                has_background = np.zeros(N_DRAWS, dtype=bool)
+                noise = panel.noise(N_DRAWS, rng) @ self.model.solution.outputs
+            else:
+                chosen = self.model.posterior.choose(N_DRAWS, rng)
+                coef, dispersion, shape = self.model.posterior.draw_on(chosen, rng)
+                has_background = self.model.posterior.has_background[chosen]
+                noise = self._noise(rng, has_background, is_for_mean)
             for block, eta in enumerate(self._chunks(coef, has_background, noise)):
                 values = transform(eta, dispersion[:, None], shape[:, None]).transpose(0, 2, 1)
                 if block in tails:

@@ -9,6 +9,7 @@ from .._input.fixed_terms import FixedTerms
 from .._input.parameters import Parameters, RegressorParameters
 from ..families import Family, as_family
 from .extrapolation import FeatureRanges
+from .panel import Panel
 from .posterior import Posterior
 from .rows import NO_ROWS, Rows
 from .schema import Schema
@@ -42,9 +43,13 @@ class Model:
     linear_bounds: np.ndarray | None = None
     # Of conditional logistic regression: one intercept for all strata, fitted after the effects.
     pooled_intercept: float | None = None
+    panel: Panel | None = None
 
     @property
     def mode(self) -> Supports:
+        """The single model behind `coef_`: the best support, or else the panel."""
+        if self.panel is not None:
+            return self.panel.supports
         return self.solution.modes.only(self.solution.chosen)
 
     @property
@@ -55,7 +60,7 @@ class Model:
 
     @property
     def selected(self) -> np.ndarray:
-        return self.solution.modes.selected(self.solution.chosen)
+        return self.mode.features
 
     @property
     def lam(self) -> float:

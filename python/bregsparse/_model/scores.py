@@ -6,8 +6,10 @@ from .model import Model
 
 
 def score_weights(model: Model) -> np.ndarray:
-    """(outputs, p), with the background's tiny effects in them."""
+    """(outputs, p), with the background's tiny effects in them; or else the panel's."""
     solution, posterior = model.solution, model.solution.posterior
+    if model.panel is not None:
+        return model.on_features(model.in_outputs(model.mode.coef), model.mode)
     supports = model.mode if posterior is None else posterior.supports
     coef = supports.coef if posterior is None else posterior.mean()
     weights = model.on_features(model.in_outputs(coef), supports)

@@ -59,6 +59,11 @@ class Solution:
     def converged(self) -> bool:
         return not self.shortfalls
 
+    @property
+    def is_at_cap(self) -> bool:
+        """Whether the limit on its size may have kept features out of the mode."""
+        return bool(0 < self.modes.sizes[self.chosen] == self.max_size < self.n_candidates)
+
     def shifted(self, constant: float) -> "Solution":
         """With a constant added to the evidence and the score."""
         return replace(

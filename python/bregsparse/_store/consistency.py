@@ -199,6 +199,13 @@ def check_model(model: Model) -> None:
     if solution.posterior is not None:
         _check_posterior(solution.posterior, model)
         used.append(solution.posterior.supports.features)
+    if (panel := model.panel) is not None:
+        _check_supports(panel.supports, "panel/supports", model)
+        is_one = len(panel.supports) == 1 and len(panel.supports.coef) == panel.supports.n_terms
+        require(is_one and solution.posterior is not None, "panel is no support of a posterior")
+        _floats(panel.deviations, "panel/deviations", None, *panel.supports.coef.shape)
+        _floats(panel.spreads, "panel/spreads", len(solution.outputs), least=0)
+        used.append(panel.supports.features)
     if solution.background is not None:
         background = solution.background
         _floats(background.coef, "background/coef", len(solution.outputs), p)

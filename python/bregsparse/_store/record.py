@@ -11,6 +11,7 @@ from .._input.transforms import Transform
 from .._model.background import Background, Share
 from .._model.extrapolation import FeatureRanges
 from .._model.model import Model
+from .._model.panel import Panel
 from .._model.posterior import Posterior
 from .._model.rows import Rows
 from .._model.schema import Schema, Variants
@@ -139,6 +140,12 @@ _FEATURE_RANGES = Record(
     importances=ndarray,
     ranges=ndarray,
 )
+_PANEL = Record(
+    Panel,
+    supports=_SUPPORTS,
+    deviations=ndarray,
+    spreads=ndarray,
+)
 MODEL = Record(
     Model,
     schema=_SCHEMA,
@@ -155,4 +162,5 @@ MODEL = Record(
     feature_ranges=Nullable(_FEATURE_RANGES),
     linear_bounds=Nullable(ndarray),
     pooled_intercept=Nullable(float),
+    panel=Nullable(_PANEL),
 )

@@ -76,7 +76,7 @@ def _to_version_2(header: Header) -> None:
         header["parameters"]["trim_outliers"] = False
     model["outliers"] = {"indices": np.empty(0, dtype=np.intp), "names": None}
     model["feature_ranges"] = model["linear_bounds"] = model["pooled_intercept"] = None
-    model["schema"]["transform"] = None
+    model["schema"]["transform"] = model["panel"] = None
     model["fixed"] |= {"ranges": None, "preconditioner": None}
     if model["baseline"] is not None:
         model["baseline"] |= {"follow_up": None, "strata": None}

@@ -66,7 +66,13 @@ def _folds(folds: Any, outcomes: Outcomes, clusters: Any, seed: int) -> np.ndarr
 
 def _without_features(parameters: Parameters) -> Parameters:
     return replace(
-        parameters, max_features=0, screen=None, posterior=False, calibrate=False, background=False
+        parameters,
+        max_features=0,
+        n_features_to_select=None,
+        screen=None,
+        posterior=False,
+        calibrate=False,
+        background=False,
     )
 
 

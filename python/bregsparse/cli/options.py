@@ -173,6 +173,12 @@ FIT = [
     _columns("--unpenalized", "Features that are always in the model."),
     _option("--screen", "Search only this many features, the best by marginal fit.", type=_COUNT),
     _option("--max-features", "The most features to select.", type=click.IntRange(min=0)),
+    _option(
+        "--select",
+        "Choose a panel of exactly K features, and predict from it alone.",
+        type=_COUNT,
+        metavar="K",
+    ),
     _option("--lam", "A lambda to choose from; may be repeated.", type=float, multiple=True),
     _option("--size-penalty", "Power of the prior on the model's size.", default=1.0),
     _option("--dispersion", "A known dispersion; estimated by default.", type=float),

@@ -153,6 +153,7 @@ def new_parameters(response: Response, request: Request, study: Study) -> Parame
         "impute": request.impute,
         "screen": request.screen,
         "max_features": request.max_features,
+        "n_features_to_select": request.select,
         "lam": list(request.lam) or None,
         "size_penalty": request.size_penalty,
         "random_state": request.seed,

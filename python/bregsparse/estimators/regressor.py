@@ -31,6 +31,7 @@ class BregmanRegressor(MultiOutputMixin, RegressorMixin, BregmanEstimator, Regre
     fit_intercept : whether to fit one
     unpenalized : columns of X, by name or index, that are always in and never count as selected
     max_features : the largest support; at most n/2, and by default at most 1000
+    n_features_to_select : exactly this many, chosen to predict; predictions then use them alone
     screen : keep this many features by `sis` first; None searches them all
     feature_transform : None, "log1p", "log-cpm" or "rank"; the model applies it to new samples too
     impute : give a missing value of X its feature's training mean, in the fit and in predictions

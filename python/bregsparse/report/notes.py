@@ -55,7 +55,7 @@ def _emptiness(model: Model) -> Iterator[str]:
 
 
 def _cap(model: Model) -> Iterator[str]:
-    if 0 < len(model.selected) == model.solution.max_size < model.solution.n_candidates:
+    if model.solution.is_at_cap:
         remedy = (
             "Raise max_features"
             if model.solution.max_size + 1 <= model.n_samples / 2
@@ -65,6 +65,19 @@ def _cap(model: Model) -> Iterator[str]:
             f"The model reached its size cap of {model.solution.max_size}, so more features may "
             f"matter. {remedy} to let more in."
         )
+
+
+def _panel(model: Model) -> Iterator[str]:
+    if model.panel is None:
+        return
+    size, transform = len(model.selected), model.schema.transform
+    if (expected := model.posterior.probabilities[model.selected].sum()) < size - 0.5:
+        yield (
+            f"The panel's size, {size}, was given, and its features were chosen to predict. Being "
+            f"in it is no evidence: their probabilities add up to {expected:.1f}."
+        )
+    if transform is not None and transform.name == "log-cpm":
+        yield "The panel still needs every feature's count, for log-cpm's total of each sample."
 
 
 def _redundancy(model: Model) -> Iterator[str]:
@@ -78,6 +91,7 @@ def _redundancy(model: Model) -> Iterator[str]:
 def notes_on(model: Model) -> list[str]:
     solution = model.solution
     notes = [*_emptiness(model), *_separation(model), *_cap(model), *_redundancy(model)]
+    notes += _panel(model)
     if len(model.outliers):
         notes.insert(
             0,

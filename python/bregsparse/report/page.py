@@ -84,6 +84,7 @@ def render_report(
         n_signals=len(findings.leads),
         signals=findings.signal_rows(),
         others=findings.feature_rows(findings.others),
+        panel=findings.panel_rows(),
         covariates=findings.covariate_rows(),
         selected=model.schema.names(model.selected).tolist(),
         forest=len(shown) and as_svg(forest.draw, "Effects with their intervals", forest.height),

@@ -30,6 +30,11 @@ def _site(row: dict[Any, Any]) -> Row:
     return {"Site": f"{row['chromosome']}:{row['position']:,}\nallele {row['counted_allele']}"}
 
 
+def _output(table: Table, row: dict[Any, Any]) -> Row:
+    heading = "Response" if table.model.classes is None else "Class"
+    return {heading: row["response"]} if "response" in row else {}
+
+
 def _effect_rows(table: Table, terms: np.ndarray, headings: list[Row]) -> list[Row]:
     """Each term's heading cells and its effects given inclusion, a row for each output."""
     frame, measure = table.frame(terms), Measure.of(table.model)
@@ -43,8 +48,7 @@ def _effect_rows(table: Table, terms: np.ndarray, headings: list[Row]) -> list[R
             cells = dict.fromkeys(cells, "")
         if footnote and index % n_outputs == n_outputs - 1:
             cells[FOOTNOTE] = footnote
-        if "response" in row:
-            cells["Response" if table.model.classes is None else "Class"] = row["response"]
+        cells |= _output(table, row)
         cells[f"{measure.name} per SD"] = measure.with_interval(*effects[index] * spreads[index])
         cells[f"{measure.name} per unit"] = measure.with_interval(*effects[index])
         rows.append(cells)
@@ -96,6 +100,24 @@ class Findings:
     def feature_rows(self, features: np.ndarray) -> list[Row]:
         headings = [{"Feature": name, "Probability": p} for name, p in self._named(features)]
         return _effect_rows(self._table, features, headings)
+
+    def panel_rows(self) -> list[Row]:
+        """What an assay needs: each member's weight in the prediction, the strongest first."""
+        model, measure = self._table.model, Measure.of(self._table.model)
+        if model.panel is None:
+            return []
+        panel = model.panel.supports
+        order = np.argsort(-np.linalg.norm(panel.coef[panel.n_fixed :], axis=1), kind="stable")
+        frame = self._table.frame(panel.features[order])
+        scales = panel.scales[order].repeat(len(frame) // len(order))
+        return [
+            {"Feature": row["feature"], "Probability": percent(row["pip"])}
+            | _site(row)
+            | _output(self._table, row)
+            | {f"{measure.name} per SD": measure.number(row["coef"] * scale)}
+            | {"Weight per unit": f"{row['coef']:.4g}"}
+            for row, scale in zip(frame.to_dict("records"), scales, strict=True)
+        ]
 
     def covariate_rows(self) -> list[Row]:
         model = self._table.model
