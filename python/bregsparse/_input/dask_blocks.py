@@ -147,7 +147,7 @@ def _size(values: Any) -> int:
     """Bytes as stored."""
     if not isinstance(values, Genotypes):
         return values.data.nbytes
-    if values.packed is None:
+    if not values.packed or not all(isinstance(codes, np.memmap) for codes in values.packed):
         raise ValueError(
             "workers can share .bed files but not .pgen, BGEN or VCF; "
             "convert it with plink2 --make-bed"

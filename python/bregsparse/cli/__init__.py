@@ -64,3 +64,16 @@ def screen(**given: Any) -> None:
     from .ranking import run
 
     run(request)
+
+
+@main.command(params=options.CIS)
+def cis(**given: Any) -> None:
+    """Map each gene's expression against the variants near it.
+
+    \b
+    bregsparse cis --bfile study --phenotypes expression.bed.gz --out eqtl/
+    """
+    request = _started(options.checked_cis(given))
+    from .cis_mapping import run
+
+    run(request)

@@ -234,6 +234,26 @@ SCREEN = [
     *_CONDUCT,
 ]
 
+_AS_IN_FIT = ("covariates", "covariate_names", "categorical", "id_column", "na", "not_na", "seed")
+CIS = [
+    *_GENOTYPES,
+    _option("--phenotypes", "A BED file of genes and their values.", type=_FILE, required=True),
+    _option(
+        "--window",
+        "How many bases to each side of a gene.",
+        type=click.IntRange(0, 10**10),
+        default=1_000_000,
+    ),
+    _option("--fdr", "The false discovery rate of the list of genes.", type=_SHARE, default=0.05),
+    *_VARIANT_FILTERS,
+    *(option for option in FIT if option.name in _AS_IN_FIT),
+    _LEVEL,
+    _RESOURCES[0],
+    _option("--scheduler", "Fit the genes on this Dask cluster.", metavar="ADDRESS"),
+    *(option for option in FIT if option.name == "out"),
+    *_CONDUCT,
+]
+
 _CONFLICTS = [
     *(
         (genotypes, other)
@@ -293,3 +313,9 @@ def checked_fit(given: dict[str, Any]) -> Request:
     if request.out is None:
         raise click.UsageError("--out must name a folder")
     return request
+
+
+def checked_cis(given: dict[str, Any]) -> Request:
+    if not any(given[name] for name in GENOTYPE_FORMATS):
+        raise click.UsageError("give the genotypes with --bfile, --pfile, --bgen or --vcf")
+    return Request(**given, x=None)

@@ -22,24 +22,26 @@ _PATHS = {
 _LARGEST_HASHED = 1 << 28
 
 
-def new_record(request: Request, inputs: list[Path]) -> dict[str, Any]:
+def new_record(
+    request: Request, inputs: list[Path], subcommand: str = "fit", options: list[Any] = FIT
+) -> dict[str, Any]:
     """It holds no date or host, so the same run gives the same bytes."""
     settings = {}
-    for name in (option.name for option in FIT if option.name not in _NO_EFFECT_ON_RESULTS):
+    for name in (option.name for option in options if option.name not in _NO_EFFECT_ON_RESULTS):
         value = vars(request)[name]
         if value is not None and value is not False and value != ():
             settings[name] = json.loads(json.dumps(value, default=str))
     versions = {name: import_module(name).__version__ for name in _PACKAGES}
     return {
-        "command": _command(settings),
+        "command": _command(subcommand, settings),
         "settings": settings,
         "inputs": [_describe(path) for path in inputs],
         "versions": versions | {"python": platform.python_version()},
     }
 
 
-def _command(settings: dict[Any, Any]) -> str:
-    words = ["bregsparse", "fit"]
+def _command(subcommand: str, settings: dict[Any, Any]) -> str:
+    words = ["bregsparse", subcommand]
     for name, value in settings.items():
         for each in value if isinstance(value, list) else [value]:
             words += [flag_of(name)] if each is True else [flag_of(name), str(each)]

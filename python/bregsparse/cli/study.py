@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..io import Genotypes, Matrix, ReadingNote, data_columns, join_samples
+from ..io import Genotypes, Joined, Matrix, ReadingNote, data_columns, join_samples
 from ..io.names import preview, same_label
 from ..io.tables import possible_sample_ids
 from .console import collecting
@@ -58,9 +58,6 @@ def _read_study(request: Request, separately: bool) -> Study:
         X, kinship = with_kinship(X, request.grm)
     table = read_sample_table(request, request.covariates, X) if request.covariates else phenotypes
     traits, covariates = _assign_columns(request, phenotypes, table, separately)
-    categorical = split_names(request.categorical, table.columns)
-    if strays := [name for name in categorical if name not in covariates]:
-        raise ValueError(f"--categorical names {preview(strays)}, which is no covariate")
     if request.time:
         require_times_for_both(X, phenotypes, request)
     joined = join_samples(
@@ -72,9 +69,7 @@ def _read_study(request: Request, separately: bool) -> Study:
         zero_is_missing=request.zero_is_missing or (False if request.zero_is_value else None),
         keep_missing_traits=separately,
     )
-    if joined.covariates is not None:
-        for name in categorical:
-            joined.covariates[name] = joined.covariates[name].astype("category")
+    joined = with_categories(joined, request)
     samples = with_columns(joined, request, [phenotypes, table], request.weights)
     X, counts = samples.joined.X, [samples.joined.describe()]
     assert samples.joined.traits is not None
@@ -95,6 +90,16 @@ def _read_study(request: Request, separately: bool) -> Study:
         counts.append(f"{len(set(samples.clusters))} clusters of {request.clusters!r}")
     assert samples.joined.traits is not None
     return Study(X, samples.joined.traits, samples, counts, kinship.of(X) if kinship else None)
+
+
+def with_categories(joined: Joined, request: Request) -> Joined:
+    covariates = pd.DataFrame() if joined.covariates is None else joined.covariates
+    names = split_names(request.categorical, covariates.columns)
+    if strays := [name for name in names if name not in covariates]:
+        raise ValueError(f"--categorical names {preview(strays)}, which is no covariate")
+    if not names:
+        return joined
+    return replace(joined, covariates=covariates.astype(dict.fromkeys(names, "category")))
 
 
 def _read_features_and_phenotypes(request: Request) -> tuple[Matrix | Genotypes, pd.DataFrame]:
@@ -148,7 +153,7 @@ def _without_traits(X: Matrix, traits: pd.DataFrame) -> tuple[Matrix, list[str]]
     return (X[:, ~names.isin(leaks)] if leaks else X), leaks
 
 
-def filtered(X: Matrix | Genotypes, request: Request) -> tuple[Matrix | Genotypes, str]:
+def filtered(X: Any, request: Request) -> tuple[Any, str]:
     before = X.shape[1]
     limits = {
         "min_maf": request.min_maf,

@@ -69,6 +69,13 @@ class HeldGenotypes(GenotypeFile):
             return [b"c" + row.tobytes() for row in codes]
         return [b"d" + zlib.compress(row.tobytes(), 1) for row in dosages]
 
+    @cached_property
+    def codes(self) -> np.ndarray | None:
+        if any(record[:1] != b"c" for record in self._records):
+            return None
+        joined = b"".join(record[1:] for record in self._records)
+        return np.frombuffer(joined, np.uint8).reshape(-1, (self.n_samples + 3) // 4)
+
     def read(self, rows: np.ndarray) -> np.ndarray:
         records = [self._records[row] for row in rows]
         are_calls = np.array([record[:1] == b"c" for record in records], dtype=bool)
@@ -111,7 +118,7 @@ class GenotypeFiles:
 
     @property
     def packed(self) -> list[np.ndarray] | None:
-        """The maps of the files, if all are `.bed`."""
+        """The codes of the files, if all have them at hand."""
         maps = [codes for file in self.files if (codes := file.codes) is not None]
         return maps if len(maps) == len(self.files) else None
 

@@ -39,7 +39,7 @@ class Genotypes:
 
     @property
     def packed(self) -> list[np.ndarray] | None:
-        """Per file, read-only codes (variants, ceil(n_file_samples / 4)), if all are `.bed`."""
+        """Per file, read-only codes (variants, ceil(n_file_samples / 4)), if all have them."""
         return self._files.packed
 
     @property
