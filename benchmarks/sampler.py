@@ -111,6 +111,7 @@ class Posterior:
                 rest, old = support[:place] + support[place + 1 :], (*support, self.p)[place]
                 odds, cumulative = proposal(rest)
                 new = int(cumulative.searchsorted(which * cumulative[-1], side="right"))
+                new = min(new, self.p)  # rounding can pass the end
                 if new != old:
                     other = rest if new == self.p else tuple(sorted((*rest, new)))
                     if np.log(luck * odds[new] / odds[old]) < target(other) - target(support):

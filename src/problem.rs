@@ -51,8 +51,6 @@ pub struct BackgroundPrior {
     pub latent_variance: Option<f64>,
     /// K over the design's rows; `None` for XXᵀ / p.
     pub kinship: Option<Arc<Columns>>,
-    /// Whether a weight counts distinct trials, as a proportion's does, and not copies of a row.
-    pub weights_are_trials: bool,
     /// Overrides the choice of solver by cost.
     pub is_matrix_free: Option<bool>,
 }
@@ -83,6 +81,8 @@ pub struct Problem {
     pub background: Option<BackgroundPrior>,
     /// For each row, a number that the repeated measurements of a subject share.
     pub clusters: Option<Vec<usize>>,
+    /// Whether a weight counts distinct trials, as a proportion's does, and not copies of a row.
+    pub weights_are_trials: bool,
     pub is_guarded: bool,
     pub wants_posterior: bool,
     /// Multiplies the limits on work, and divides the variance allowed in the probabilities.

@@ -221,11 +221,7 @@ impl System {
         let (response, n) = (&problem.model.response, context.total_weight);
         let distinct = context.equal_rows().await.split_by(&response.y);
         let copies = distinct.spread(&distinct.sums(&response.weights));
-        let are_trials = problem
-            .background
-            .as_ref()
-            .is_some_and(|prior| prior.weights_are_trials);
-        let has_copies = !are_trials && copies.iter().any(|&count| count != 1.0);
+        let has_copies = !problem.weights_are_trials && copies.iter().any(|&count| count != 1.0);
         let unit = if has_copies {
             distinct.count as f64 / n
         } else {

@@ -2,7 +2,8 @@
 
 use super::clusters;
 use crate::error::Result;
-use crate::kernels::{Columns, dot, product, total};
+use crate::kernels::{Columns, product, sum_of, total};
+use crate::problem::Problem;
 use crate::scan::Hit;
 use crate::score::{Fit, Fitter, Precision, decoupled};
 use crate::search::{Component, Context, RowGroups};
@@ -15,14 +16,26 @@ const FINALISTS_EACH: usize = 4;
 /// So many of those are refitted; or the second, if each takes a matrix-free solve.
 const N_REFITS: [usize; 2] = [48, 12];
 
-/// The spread of the clusters' residuals over what the likelihood assumes, and at least one.
-fn overdispersion(fitter: &Fitter, fit: &Fit, clusters: &RowGroups) -> Result<f64> {
+/// Whether equal rows of X are independent trials of one condition, and not copies of one sample.
+/// Trials mostly differ in y.
+fn are_repeats_trials(problem: &Problem, equal_rows: &RowGroups) -> bool {
+    let response = &problem.model.response;
+    let distinct = equal_rows.split_by(&response.y);
+    let totals = |groups: &RowGroups| groups.spread(&groups.sums(&response.weights));
+    let columns = [&response.weights[..], &totals(equal_rows), &totals(&distinct)];
+    let mixed = sum_of(columns, |[w, all, alike]| if alike < all { w } else { -w });
+    problem.clusters.is_none() && (problem.weights_are_trials || mixed > 0.0)
+}
+
+/// The spread of the residuals over what the likelihood assumes, and at least one: of their sums
+/// over `conditions`, or else of each sample's.
+fn overdispersion(fitter: &Fitter, fit: &Fit, conditions: Option<&RowGroups>) -> Result<f64> {
     let state = fitter.state_at(fit)?;
-    let sums = state
-        .residual()
-        .iter()
-        .map(|residual| clusters.sums(residual));
-    let squares = sums.map(|sums| dot(&sums, &sums)).sum::<f64>() / fitter.scale.n_outputs as f64;
+    let spread = |residual: &Vec<f64>| match conditions {
+        Some(conditions) => sum_of([&conditions.sums(residual)], |[sum]| sum * sum),
+        None => sum_of([residual, &fitter.model.response.weights], |[r, w]| r * r / w),
+    };
+    let squares = state.residual().iter().map(spread).sum::<f64>() / fitter.scale.n_outputs as f64;
     Ok((squares / (fit.dispersion * total(&state.expansion.weights))).max(1.0))
 }
 
@@ -89,7 +102,7 @@ pub async fn chance_gain(
         return Ok(gain);
     }
     let best = component.scorer.best();
-    let widening =
-        overdispersion(original, base, &clusters)? / overdispersion(original, &best, &clusters)?;
+    let conditions = are_repeats_trials(context.problem, &equal_rows).then_some(&*equal_rows);
+    let widening = overdispersion(original, base, conditions)? / overdispersion(original, &best, conditions)?;
     Ok(gain / widening.max(1.0))
 }

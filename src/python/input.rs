@@ -93,7 +93,6 @@ struct Background<'py> {
     is_expected: bool,
     latent_variance: Option<f64>,
     kinship: Option<PyReadonlyArray2<'py, f64>>,
-    weights_are_trials: bool,
     is_matrix_free: Option<bool>,
 }
 
@@ -119,6 +118,7 @@ pub struct Task<'py> {
     max_size: usize,
     background: Option<Background<'py>>,
     clusters: Option<PyReadonlyArray1<'py, isize>>,
+    weights_are_trials: bool,
     is_guarded: bool,
     wants_posterior: bool,
     effort: f64,
@@ -175,10 +175,10 @@ impl Task<'_> {
                 is_expected: prior.is_expected,
                 latent_variance: prior.latent_variance,
                 kinship: prior.kinship.map(|matrix| Arc::new(columns_of(&matrix))),
-                weights_are_trials: prior.weights_are_trials,
                 is_matrix_free: prior.is_matrix_free,
             }),
             clusters: self.clusters.as_ref().map(positions),
+            weights_are_trials: self.weights_are_trials,
             is_guarded: self.is_guarded,
             wants_posterior: self.wants_posterior,
             effort: self.effort,

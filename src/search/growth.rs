@@ -8,6 +8,7 @@ use super::{Component, Context, survey};
 use crate::background::log_bayes_factor;
 use crate::divergence::pearson;
 use crate::error::Result;
+use crate::guard::calibrate;
 use crate::kernels::{dot, map_rows, sum_of};
 use crate::problem::Dispersion;
 use crate::scan::largest;
@@ -70,6 +71,8 @@ pub async fn grow(
         forbid_interpolation(context, &mut component.scorer);
     }
     search_inside(context, component, false, limit)?;
+    // Early, since an unguarded search of repeated rows would spend its passes on false features.
+    calibrate(context, component).await?;
 
     let mut searched_deep_at: Option<usize> = None;
     for _ in 0..MAX_ROUNDS {

@@ -27,8 +27,6 @@ class BackgroundPrior:
     latent_variance: float | None
     # (n, n) over the rows of X; None for the one that X gives.
     kinship: np.ndarray | None
-    # Whether a weight counts distinct trials, as a proportion's does, and not copies of a row.
-    weights_are_trials: bool
     # None chooses the solver by cost.
     is_matrix_free: bool | None
 
@@ -49,6 +47,5 @@ class BackgroundPrior:
             is_expected=choice is True,
             latent_variance=_LATENT_VARIANCE.get("cloglog" if loss.name == "cox" else loss.link),
             kinship=None if kinship is None else kinship_matrix(kinship, len(response.weights)),
-            weights_are_trials=loss.name == "bernoulli" and bool((response.y % 1).any()),
             is_matrix_free=_SOLVERS[solver],
         )

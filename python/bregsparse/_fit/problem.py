@@ -23,6 +23,7 @@ from .task import Observations, Task, whitened
 DEFAULT_MAX_FEATURES = 1000
 # A share of the loss about the mean, below which a fit counts as exact.
 _LOSS_FLOOR = 1e-12
+_FLATTERED_BY_LEVELS = ("bernoulli", "multinomial", "cox")
 
 
 @dataclass(frozen=True)
@@ -109,6 +110,9 @@ class Problem:
         if clusters is not None:
             subjects = stratum_labels(clusters, len(weights), "clusters")[rows]
             clusters = np.unique(subjects, return_inverse=True)[1]
+        dispersion = response.dispersion
+        if settings.calibrate and dispersion and response.loss.name in _FLATTERED_BY_LEVELS:
+            dispersion *= _level_inflation(columns, total)
         task = Task(
             loss=response.loss,
             observations=data,
@@ -118,7 +122,7 @@ class Problem:
             covariate_basis=basis,
             centred=centred,
             excluded=excluded.tolist(),
-            dispersion=response.dispersion,
+            dispersion=dispersion,
             loss_floor=_LOSS_FLOOR * share**2 * (response.total_loss or total * response.unit**2),
             tau=settings.tau * share * response.unit,
             lambdas=settings.lambdas,
@@ -127,6 +131,7 @@ class Problem:
             log_weights=log_weights,
             background=BackgroundPrior.of(settings.background, response, kinship),
             clusters=clusters,
+            weights_are_trials=response.loss.name == "bernoulli" and bool((data.y % 1).any()),
             is_guarded=settings.calibrate,
             wants_posterior=settings.posterior,
             effort=settings.effort,
@@ -145,6 +150,16 @@ class Problem:
         n_fixed, n_predictors = self.task.start.shape
         flat_prior = 0.5 * n_fixed * math.log(2 * math.pi) + self.fixed.log_jacobian
         return self.response.log_normalizer + n_predictors * float(flat_prior)
+
+
+def _level_inflation(fixed: np.ndarray, n_samples: float) -> float:
+    """By how much an effect fitted for each of many small levels inflates likelihood ratios.
+
+    It is exactly 2 for matched pairs, where the ratio over it is the conditional likelihood's.
+    """
+    low, high = fixed.min(axis=0), fixed.max(axis=0)
+    n_indicators = np.count_nonzero(((fixed == low) | (fixed == high)).all(axis=0) & (low < high))
+    return n_samples / (n_samples - n_indicators)
 
 
 def _weighted_candidates(

@@ -44,6 +44,8 @@ class Task:
     background: BackgroundPrior | None
     # For each observation, a number that the repeated measurements of a subject share.
     clusters: np.ndarray | None
+    # Whether a weight counts distinct trials, as a proportion's does, and not copies of a row.
+    weights_are_trials: bool
     is_guarded: bool
     wants_posterior: bool
     effort: float
