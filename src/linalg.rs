@@ -59,7 +59,12 @@ impl Cholesky {
     }
 
     pub fn log_determinant(&self) -> f64 {
-        let diagonal = self.lower.iter().step_by(self.size + 1);
+        self.leading_log_determinant(self.size)
+    }
+
+    /// Of the first `size` rows and columns.
+    pub fn leading_log_determinant(&self, size: usize) -> f64 {
+        let diagonal = self.lower.iter().step_by(self.size + 1).take(size);
         2.0 * diagonal.map(|pivot| pivot.ln()).sum::<f64>()
     }
 

@@ -26,6 +26,9 @@ pub struct Model {
     pub fixed: Columns,
     /// Coefficients of `fixed`, row-major, that give a valid mean.
     pub start: Vec<f64>,
+    /// The share of the fixed columns that indicate levels, and that the evidence profiles out.
+    /// Integrating over them would reward a separation of each small level without bound.
+    pub profiled_share: f64,
     pub tau: f64,
     pub dispersion: Dispersion,
 }

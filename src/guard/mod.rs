@@ -81,6 +81,9 @@ fn next_base(context: &Context, component: &mut Component) -> Result<Option<Arc<
     let contenders = component.scorer.leaders(CONTENDER_MARGIN).into_iter();
     let accused = contenders.rev().max_by_key(|fit| fit.size());
     let accused = accused.expect("the best is a contender");
+    if component.cleared == component.features_of(&accused) {
+        return Ok(None);
+    }
     let suspects = suspects::suspects(context, &mut component.scorer, &accused)?;
     for count in [suspects.len(), 1]
         .into_iter()
@@ -93,5 +96,6 @@ fn next_base(context: &Context, component: &mut Component) -> Result<Option<Arc<
             return Ok(Some(base));
         }
     }
+    component.cleared = component.features_of(&accused);
     Ok(None)
 }

@@ -3,13 +3,15 @@
 use super::clusters;
 use crate::error::Result;
 use crate::kernels::{
-    add_combination, dot, map_rows, product, slices, sum_of, sums_of, total, zeros,
+    add_combination, dot, map_rows, product, slices, sum_of, total, zeros,
 };
 use crate::score::{Fit, Fitter, Neighborhood, Scorer, State, decoupled};
 use crate::search::{Context, RowGroups};
 
 /// An error of fewer nats than this is smaller than the noise in what a trial would measure.
 const LEAST_DOUBT: f64 = 1.0;
+/// The estimates of that error are rough, so a margin is safe only at this multiple of it.
+const DOUBT_FACTOR: f64 = 3.0;
 /// A feature with this much evidence beyond log p arises by chance in about one fit of twenty.
 const CHANCE_MARGIN: f64 = 3.0;
 /// So many columns show how the residuals' size goes with the size of X's rows.
@@ -17,31 +19,28 @@ const N_SAMPLED_COLUMNS: usize = 32;
 
 /// The variance of a column's score if clusters are independent, over what the likelihood assumes.
 fn variance_ratio(fitter: &Fitter, fit: &Fit, state: &State, clusters: &RowGroups) -> f64 {
-    let (frequencies, n) = (&fitter.model.response.weights, fitter.scale.total_weight);
-    let residual = &state.residual()[0];
-    let spread = sum_of([residual, frequencies], |[r, w]| r * r / w);
+    let (residual, weights) = (&state.residual()[0], &state.expansion.weights);
     let ratio = |j: usize| {
         let x = fitter.set.whole_column(j);
         let scores = clusters.sums(&product(&x, residual));
-        dot(&scores, &scores) / (dot(&product(&x, &x), frequencies) * spread / n)
+        dot(&scores, &scores) / sum_of([&x, weights], |[x, w]| w * x * x)
     };
-    let sampled = fitter.set.candidates().take(N_SAMPLED_COLUMNS);
-    let unevenness = sampled.clone().map(ratio).sum::<f64>() / sampled.len() as f64;
+    // The last columns had the least cause to be admitted.
+    let sampled = fitter.set.candidates().rev().take(N_SAMPLED_COLUMNS);
+    let mean = sampled.clone().map(ratio).sum::<f64>() / sampled.len() as f64;
     if fitter.set.has_background() || fitter.scale.n_outputs > 1 {
-        return unevenness * n / (n - nuisance_terms(fitter));
+        // The residual's variance is not the curvature there, so its own size is the unit.
+        let spread = sum_of([residual, &fitter.model.response.weights], |[r, w]| r * r / w);
+        return mean * total(weights) / spread;
     }
     let n_terms = (fitter.scale.n_fixed + fit.size()) as f64;
-    let assumed = fit.dispersion * total(&state.expansion.weights) * (1.0 - n_terms / n);
-    unevenness * spread / assumed
+    mean / (fit.dispersion * (1.0 - n_terms / fitter.scale.total_weight))
 }
 
-/// The fixed terms, where no estimated dispersion has allowed for them.
-fn nuisance_terms(fitter: &Fitter) -> f64 {
-    if fitter.scale.is_estimated() {
-        0.0
-    } else {
-        fitter.scale.n_fixed as f64
-    }
+/// Σs⁴ / (Σs²)²: the reciprocal of the number of terms that carry a sum.
+fn concentration(terms: &[f64]) -> f64 {
+    let unit = dot(terms, terms).recip();
+    sum_of([terms], move |[s]| (s * s * unit).powi(2))
 }
 
 /// The members that the likelihood may flatter by more than [`LEAST_DOUBT`], least secure first.
@@ -64,11 +63,11 @@ pub fn suspects(context: &Context, scorer: &mut Scorer, fit: &Fit) -> Result<Vec
         &context.group_rows(fitter.set.row_fingerprints(n_rows)),
     );
     let state = fitter.state_at(fit)?;
-    let (weights, n) = (&state.expansion.weights, fitter.scale.total_weight);
+    let (weights, multiplicity) = (&state.expansion.weights, scorer.prior.multiplicity());
     let residuals = decoupled(&state.expansion, state.expansion.residual.clone());
-    let threshold = 2.0 * (scorer.prior.multiplicity() + CHANCE_MARGIN);
+    let threshold = 2.0 * (multiplicity + CHANCE_MARGIN);
     let ratio = variance_ratio(fitter, fit, &state, &clusters);
-    let shared_doubt = 0.5 * threshold * (1.0 - ratio.recip()).max(0.0);
+    let excess_variance = (1.0 - ratio.recip()).max(0.0);
 
     let mut suspects = Vec::new();
     for (position, &member) in fit.support.iter().enumerate() {
@@ -78,29 +77,29 @@ pub fn suspects(context: &Context, scorer: &mut Scorer, fit: &Fit) -> Result<Vec
         let mut along = zeros(n_rows, 1);
         add_combination(&slices(&residuals), |a, _| row[a] / effect, &mut along);
         let x = fitter.set.column(member);
-        let terms = map_rows([x, &along[0], weights], move |[x, r, w]| {
-            x * (r + effect * w * x)
-        });
-        let terms = clusters.sums(&terms);
-        let unit = dot(&terms, &terms).sqrt().recip();
-        let [sum, fourth] = sums_of([&terms], move |[s]| [s * unit, (s * unit).powi(4)]);
+        let without = map_rows([x, &along[0], weights], move |[x, r, w]| r + effect * w * x);
+        let terms = clusters.sums(&product(x, &without));
         // Only what the other terms leave of the column counts for it.
-        let own_share = around.precision(position) / dot(&product(x, x), weights);
-        let robust_statistic = sum * sum * own_share.min(1.0);
+        let own_share = around.precision(position) / sum_of([x, weights], |[x, w]| w * x * x);
+        let robust_statistic = total(&terms).powi(2) / dot(&terms, &terms) * own_share.min(1.0);
         // Where the variance is wrong for all, false members may have made each other look sure.
-        if robust_statistic > threshold + 2.0 * (m - 1) as f64 && shared_doubt <= LEAST_DOUBT {
+        let is_variance_sound = 0.5 * threshold * excess_variance <= LEAST_DOUBT;
+        if is_variance_sound && robust_statistic > threshold + 2.0 * (m - 1) as f64 {
             continue;
         }
 
-        let mut doubt = shared_doubt;
-        // Edgeworth's term, for a sum that few rows carry. Normal x and y give 9 / n.
-        doubt += threshold.powi(2) * (fourth - 9.0 / n).max(0.0) / 24.0;
-        if !fitter.is_quadratic() {
-            // With little loss left to explain, chance alone comes close to separating the data.
-            let loss = fit.loss / fit.dispersion + around.contribution(position);
-            doubt += scorer.prior.multiplicity().powi(2) / loss.max(1.0) / 2.0;
-        }
-        if doubt > LEAST_DOUBT {
+        // Edgeworth's term, for a sum that fewer rows carry than a normal column's would.
+        let normal = 3.0 * concentration(&clusters.sums(&without));
+        let excess_kurtosis = (concentration(&terms) - normal).max(0.0);
+        // With little loss left to explain, chance alone comes close to separating the data.
+        let gain = around.contribution(position);
+        let separation = match fitter.is_quadratic() {
+            true => 0.0,
+            false => 0.5 * multiplicity.powi(2) / (fit.loss / fit.dispersion + gain).max(1.0),
+        };
+        let doubt = |chi2: f64| 0.5 * chi2 * excess_variance + chi2 * chi2 * excess_kurtosis / 24.0 + separation;
+        let is_in_reach = gain - multiplicity < DOUBT_FACTOR * doubt(threshold.max(2.0 * gain));
+        if doubt(threshold) > LEAST_DOUBT && is_in_reach {
             suspects.push((robust_statistic, member));
         }
     }

@@ -38,22 +38,28 @@ pub struct Estimate {
     /// For each column of the working set.
     pub probabilities: Vec<f64>,
     pub errors: Vec<f64>,
+    /// Whether its odds hardly depend on the rest of the support.
+    is_independent: Vec<bool>,
     pub component_probabilities: Vec<f64>,
     pub has_converged: bool,
 }
 
 impl Estimate {
-    /// Whether supports other than `mode`, or `mode` with some noise added, have much mass.
+    /// Whether supports other than `mode`, with features added or dropped that matter to no other,
+    /// have much mass.
     pub fn strays_from(&self, mode: &Draw) -> bool {
-        let strays = |(j, &p): (usize, &f64)| if mode.fit.holds(j) { p < 0.9 } else { p > 0.3 };
-        self.component_probabilities[mode.component] < 0.9
-            || self.probabilities.iter().enumerate().any(strays)
+        let is_unsure = |j: usize| match mode.fit.holds(j) {
+            true => self.probabilities[j] < 0.9,
+            false => self.probabilities[j] > 0.3,
+        };
+        let strays = |j: usize| is_unsure(j) && !self.is_independent[j];
+        self.component_probabilities[mode.component] < 0.9 || (0..self.probabilities.len()).any(strays)
     }
 }
 
 struct Round {
     n_sweeps: usize,
-    /// For each chain, the sum of its estimates for each column and then each component.
+    /// For each chain, the sums of its two estimates for each column, and then of each component's.
     sums: Columns,
     /// The states after every `stride`-th sweep.
     draws: Vec<Draw>,
@@ -212,7 +218,7 @@ impl Chains {
         let kept = KEPT_STATES.0.min(KEPT_BYTES / bytes).max(N_CHAINS);
         let mut round = Round {
             n_sweeps: 0,
-            sums: zeros(target.is_sure.len() + components.len(), N_CHAINS),
+            sums: zeros(2 * target.is_sure.len() + components.len(), N_CHAINS),
             draws: Vec::new(),
             stride: (planned * N_CHAINS).div_ceil(kept).next_power_of_two(),
         };
@@ -229,7 +235,7 @@ impl Chains {
                 for _ in 0..n_steps {
                     state = self.step(target, components, state)?;
                 }
-                let (of_columns, of_components) = sums.split_at_mut(target.is_sure.len());
+                let (of_columns, of_components) = sums.split_at_mut(2 * target.is_sure.len());
                 state = self.change_component(components, state, of_components)?;
                 self.add_estimates(target, components, &state, of_columns)?;
                 self.states[chain] = state;
@@ -342,6 +348,9 @@ impl Chains {
     /// A support with column j is some base with j in its slot. So j's probability is the
     /// expectation of its shares, summed over a state's slots. Weighing each slot by its fidelity
     /// at the state, and giving the rest to the member, keeps that exact for predicted shares.
+    ///
+    /// That suits a column with rivals. One without does better by its odds against the base
+    /// alone, and the second half of `sums` takes those.
     fn add_estimates(
         &mut self,
         target: &mut Target,
@@ -349,7 +358,10 @@ impl Chains {
         state: &Draw,
         sums: &mut [f64],
     ) -> Result<()> {
-        state.fit.support.iter().for_each(|&j| sums[j] += 1.0);
+        let (sums, alone) = sums.split_at_mut(target.is_sure.len());
+        for &j in &state.fit.support {
+            (sums[j], alone[j]) = (sums[j] + 1.0, alone[j] + 1.0);
+        }
         let score = state.score(components);
         for member in target
             .free_members(&state.fit)
@@ -363,7 +375,13 @@ impl Chains {
             let fidelity = member.map_or(1.0, |j| slot.fidelity(j, score).min(MAX_FIDELITY));
             slot.entries()
                 .for_each(|(j, share)| sums[j] += fidelity * share);
-            member.into_iter().for_each(|j| sums[j] -= fidelity);
+            match member {
+                Some(j) => {
+                    sums[j] -= fidelity;
+                    alone[j] -= fidelity * slot.empty / (slot.empty + slot.share(j)).max(f64::MIN_POSITIVE);
+                }
+                None => (slot.entries()).for_each(|(j, share)| alone[j] += share / (share + slot.empty)),
+            }
             self.work += 2e3 + 10.0 * slot.columns.len() as f64;
         }
         Ok(())
@@ -391,13 +409,22 @@ impl Chains {
                 ERROR_FACTOR * (squares / (count * (count - 1.0))).sqrt(),
             )
         };
-        let (mut probabilities, mut errors): (Vec<f64>, Vec<f64>) =
-            (0..length).map(summary).unzip();
-        errors.truncate(length - n_components);
+        let n_columns = (length - n_components) / 2;
+        // A column that only swaps can bring in has no odds alone, with an error of zero.
+        let better = |j: usize| {
+            let ((shared, error), (alone, own_error)) = (summary(j), summary(n_columns + j));
+            let agrees = alone > 0.5 * shared && (alone - shared).abs() <= 3.0 * error;
+            match agrees && own_error < 0.5 * error {
+                true => ((alone, own_error), own_error < ERROR_GOAL),
+                false => ((shared, error), false),
+            }
+        };
+        let ((probabilities, errors), is_independent) = (0..n_columns).map(better).unzip();
         Estimate {
-            component_probabilities: probabilities.split_off(length - n_components),
+            component_probabilities: (2 * n_columns..length).map(|at| summary(at).0).collect(),
             probabilities,
             errors,
+            is_independent,
             has_converged: false,
         }
     }

@@ -13,6 +13,8 @@ const REACH: f64 = 18.0;
 /// Columns that hold more than this share of a slot are fitted exactly, up to so many.
 const EXACT_SHARE: f64 = 0.04;
 const MAX_EXACT: usize = 8;
+/// Once a prediction has erred by less than this, the rest are good enough.
+const ACCURATE: f64 = 0.1;
 
 /// The odds are exact for the likeliest columns and predicted for the rest. They only propose:
 /// the chains correct for their error.
@@ -86,12 +88,14 @@ impl Slot {
         (self.columns.iter().zip(&self.shares)).map(|(&j, &share)| (j as usize, f64::from(share)))
     }
 
+    pub fn share(&self, column: usize) -> f64 {
+        let at = self.columns.binary_search(&(column as u32));
+        at.map_or(0.0, |at| f64::from(self.shares[at]))
+    }
+
     /// The slot's odds of `column` over the true ones, given its exact score.
     pub fn fidelity(&self, column: usize, score: f64) -> f64 {
-        let at = self.columns.binary_search(&(column as u32));
-        at.map_or(0.0, |at| {
-            f64::from(self.shares[at]) * (self.log_total - score).exp()
-        })
+        self.share(column) * (self.log_total - score).min(300.0).exp()
     }
 
     /// The column in whose share `position` falls, from 0 to one less `empty`.
@@ -125,7 +129,8 @@ fn refine(scorer: &mut Scorer, base: &Fit, columns: &[usize], scores: &mut [f64]
         let rest = predicted_odds * factor;
         let least = EXACT_SHARE * (exact_odds + rest);
         // While the errors still change, the shift says little of the rest.
-        if odds[at] * factor < least && (surprise < 1.0 || rest < least) {
+        let is_minor = odds[at] * factor < least && (surprise < 1.0 || rest < least);
+        if is_minor || surprise < ACCURATE {
             break;
         }
         let fit = scorer.fit_neighbor(base, None, Some(columns[at]))?;

@@ -111,6 +111,7 @@ pub struct Task<'py> {
     screened: Option<Vec<usize>>,
     dispersion: Option<f64>,
     loss_floor: f64,
+    profiled_share: f64,
     tau: f64,
     lambdas: Option<Vec<f64>>,
     size_penalty: f64,
@@ -147,6 +148,7 @@ impl Task<'_> {
             response: self.observations.into_response(),
             fixed: columns_of(&self.fixed),
             start: self.start.as_array().iter().copied().collect(),
+            profiled_share: self.profiled_share,
             tau: self.tau,
             dispersion: match self.dispersion {
                 Some(known) => Dispersion::Known(known),

@@ -90,6 +90,7 @@ impl Fitter {
             model,
         };
         fitter.null = Arc::new(fitter.iterate(fitter.null_point(&[]), Precision::Full)?);
+        fitter.scale.null_volume = fitter.null.factor.log_determinant();
         let null = &fitter.null;
         let state = State::at(&fitter.model, &fitter.set, &[], &null.coef, null.shape)?;
         fitter.null_state = state.unwrap_or(fitter.null_state);

@@ -284,6 +284,10 @@ impl Quadratic {
         let factor = factor.map_err(|row| row / self.block)?;
         let log_determinant = factor.log_determinant() - self.order() as f64 * dispersion.ln();
         evidence -= 0.5 * self.copies() as f64 * log_determinant;
+        if self.scale.profiled_share > 0.0 {
+            let volume = factor.leading_log_determinant(self.scale.n_fixed * self.block);
+            evidence += 0.5 * self.scale.profiled_share * (volume - self.scale.null_volume);
+        }
         Ok((loss, dispersion, evidence, factor))
     }
 }

@@ -20,6 +20,9 @@ pub struct Scale {
     /// and each sample counts for less.
     pub tail_factor: f64,
     pub is_tail_factor_final: bool,
+    /// See [`Model::profiled_share`]; and log det of the fixed columns' curvature without features.
+    pub profiled_share: f64,
+    pub null_volume: f64,
 }
 
 impl Scale {
@@ -33,6 +36,8 @@ impl Scale {
             n_outputs: model.n_outputs(),
             tail_factor: 1.0,
             is_tail_factor_final: false,
+            profiled_share: model.profiled_share,
+            null_volume: 0.0,
         }
     }
 

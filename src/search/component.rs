@@ -23,6 +23,8 @@ pub struct Component {
     pub curvatures: Option<Arc<Vec<f64>>>,
     /// The latest, at what was then the best support.
     pub survey: Survey,
+    /// The features of the last support in which the guard found nothing left to try.
+    pub cleared: Vec<usize>,
 }
 
 impl Component {
@@ -36,6 +38,7 @@ impl Component {
             background,
             curvatures: curvatures.map(Arc::new),
             survey: Survey::default(),
+            cleared: Vec::new(),
         }
     }
 

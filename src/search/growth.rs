@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use rustc_hash::FxHashSet;
+
 use super::dense_start::dense_starts;
 use super::moves::{BACKWARD_MARGIN, backward, climb, polish, promising_pairs, try_pairs};
 use super::{Component, Context, survey};
@@ -279,6 +281,11 @@ fn search_inside(
 fn forbid_interpolation(context: &Context, scorer: &mut Scorer) {
     let (fitter, p) = (&scorer.fitter, context.n_candidates);
     if !fitter.scale.is_estimated() || fitter.set.candidates().is_empty() {
+        return;
+    }
+    let (y, enough) = (&fitter.model.response.y[0], 2 * scorer.prior.max_size());
+    let some: FxHashSet<u64> = y.iter().take(2 * enough).map(|y| y.to_bits()).collect();
+    if some.len() >= enough {
         return;
     }
     let groups = context.group_rows(fitter.set.row_fingerprints(fitter.model.n_rows()));

@@ -9,8 +9,9 @@ use crate::score::{Fit, Fitter, Neighborhood, Scorer};
 
 /// How many predicted moves are refitted before a support counts as a local optimum.
 const MAX_REFITS: usize = 20;
-/// A move predicted this far below the current score may still turn out above it.
-const SLACK: f64 = 1.5;
+/// A move predicted this far below the current score may still turn out above it: in general, and
+/// under a quadratic loss.
+const SLACKS: [f64; 2] = [1.5, 0.5];
 /// Reading the working set costs more than a few products, so so many are computed at once.
 const GRAM_BATCH: usize = 4;
 /// Backward elimination goes on until the score is this far below the best.
@@ -136,12 +137,12 @@ fn without_weakest(fitter: &Fitter, fit: &Fit, count: usize) -> Vec<usize> {
 
 /// Adds, drops and swaps one feature at a time while that improves on `start`.
 pub fn polish(scorer: &mut Scorer, start: Arc<Fit>, limit: f64) -> Result<()> {
-    let mut fit = start;
+    let (mut fit, slack) = (start, SLACKS[usize::from(scorer.fitter.is_quadratic())]);
     while scorer.fitter.work <= limit {
         let Some(around) = Neighborhood::new(&mut scorer.fitter, &fit)? else {
             break;
         };
-        let floor = scorer.score(&fit) - SLACK;
+        let floor = scorer.score(&fit) - slack;
         let additions = scorer.additions(&fit, &around, floor).into_iter();
         let mut moves: Vec<_> = additions.map(|(j, score)| (score, None, Some(j))).collect();
         for (position, &member) in fit.support.iter().enumerate() {
@@ -157,7 +158,7 @@ pub fn polish(scorer: &mut Scorer, start: Arc<Fit>, limit: f64) -> Result<()> {
         let mut improved = fit.clone();
         for &(predicted, removed, added) in moves.iter().take(MAX_REFITS) {
             // Once there is progress, only a move that promises more is worth a fit.
-            let slack = if improved.key == fit.key { SLACK } else { 0.0 };
+            let slack = if improved.key == fit.key { slack } else { 0.0 };
             if predicted < scorer.score(&improved) - slack {
                 break;
             }

@@ -110,9 +110,12 @@ class Problem:
         if clusters is not None:
             subjects = stratum_labels(clusters, len(weights), "clusters")[rows]
             clusters = np.unique(subjects, return_inverse=True)[1]
-        dispersion = response.dispersion
+        dispersion, n_levels = response.dispersion, 0
         if settings.calibrate and dispersion and response.loss.name in _FLATTERED_BY_LEVELS:
-            dispersion *= _level_inflation(columns, total)
+            # An effect for each small level inflates likelihood ratios by about this factor. For
+            # matched pairs it is 2, and the ratio over it is the conditional likelihood's.
+            n_levels = _count_indicators(columns)
+            dispersion *= total / (total - n_levels)
         task = Task(
             loss=response.loss,
             observations=data,
@@ -124,6 +127,7 @@ class Problem:
             excluded=excluded.tolist(),
             dispersion=dispersion,
             loss_floor=_LOSS_FLOOR * share**2 * (response.total_loss or total * response.unit**2),
+            profiled_share=n_levels / max(n_fixed, 1),
             tau=settings.tau * share * response.unit,
             lambdas=settings.lambdas,
             size_penalty=settings.size_penalty,
@@ -152,14 +156,9 @@ class Problem:
         return self.response.log_normalizer + n_predictors * float(flat_prior)
 
 
-def _level_inflation(fixed: np.ndarray, n_samples: float) -> float:
-    """By how much an effect fitted for each of many small levels inflates likelihood ratios.
-
-    It is exactly 2 for matched pairs, where the ratio over it is the conditional likelihood's.
-    """
+def _count_indicators(fixed: np.ndarray) -> int:
     low, high = fixed.min(axis=0), fixed.max(axis=0)
-    n_indicators = np.count_nonzero(((fixed == low) | (fixed == high)).all(axis=0) & (low < high))
-    return n_samples / (n_samples - n_indicators)
+    return int(np.count_nonzero(((fixed == low) | (fixed == high)).all(axis=0) & (low < high)))
 
 
 def _weighted_candidates(

@@ -35,6 +35,8 @@ class Task:
     # None to estimate it, with a floor under the loss.
     dispersion: float | None
     loss_floor: float
+    # The share of the fixed columns that the evidence profiles out, and does not integrate over.
+    profiled_share: float
     tau: float
     lambdas: list[float] | None
     size_penalty: float
