@@ -63,7 +63,6 @@ pub struct Solved {
 struct System {
     weights: Vec<f64>,
     background: Background,
-    log_likelihoods: Vec<f64>,
     /// Of the terms.
     absorbed: Vec<Absorbed>,
     /// Of their Gram matrix plus the ridges.
@@ -286,12 +285,13 @@ impl System {
             at,
             log_posteriors,
             log_constant: for_copies - 0.5 * responses.len() as f64 * log_determinant,
+            curvature_share: (1.0 - noise_share) * total(&weighted.trace.weights)
+                / (g * dot(&weighted.trace.nodes, &weighted.trace.weights)),
             held_out_variance: (noise_share.recip() - 1.0) / mean_curvature,
         };
         Ok(Some(Self {
             weights,
             background,
-            log_likelihoods: profile.log_likelihoods.clone(),
             absorbed,
             factor,
         }))
@@ -341,9 +341,8 @@ impl System {
 }
 
 impl Solved {
-    /// How much less evidence this support has at another place in the grid.
-    pub fn evidence_lost_at(&self, at: usize) -> f64 {
-        self.system.log_likelihoods[self.system.background.at] - self.system.log_likelihoods[at]
+    pub fn background(&self) -> &Background {
+        &self.system.background
     }
 
     /// A component that knows this support, and `plain`'s prior and scale.

@@ -29,8 +29,9 @@ use joint_mode::JointMode;
 use kinship::Kinship;
 
 const MAX_SEARCHES: usize = 6;
-/// A value of g stands for another whose evidence is within this much of its own.
-const COVERED: f64 = 1.0;
+/// The values of g at hand stand for a support if they give its evidence over all g to within this
+/// much, in log. One within so many places of the grid does in any case.
+const COVERED: (f64, usize) = (0.35, 4);
 
 /// The background at one value of g.
 pub struct Background {
@@ -43,6 +44,8 @@ pub struct Background {
     log_constant: f64,
     /// The variance of the error of u in a new sample, over the dispersion.
     pub held_out_variance: f64,
+    /// The share of its curvature that the average column keeps.
+    pub curvature_share: f64,
 }
 
 /// For each component with a background, the places in the grid that are nearest to its own.
@@ -62,6 +65,21 @@ fn cells(components: &[Component]) -> impl Iterator<Item = Option<(&Background, 
         });
         Some((own, start..end))
     })
+}
+
+/// The nearest of the components, if they stand for the support that `wanted` was found for.
+fn covering(components: &[Component], wanted: &Background) -> Option<usize> {
+    let cells: Vec<_> = cells(components).flatten().collect();
+    let distance = |at: &usize| cells[*at].0.at.abs_diff(wanted.at);
+    let nearest = (0..cells.len()).min_by_key(distance)?;
+    let log_likelihood =
+        |own: &Background| wanted.log_posteriors[own.at] - own.log_posteriors[own.at];
+    let mass = |(own, cell): &(&Background, Range<usize>)| {
+        log_likelihood(own) + log_sum_exp(&own.log_posteriors[cell.clone()])
+    };
+    let stood_for = log_sum_exp(&cells.iter().map(mass).collect::<Vec<_>>());
+    let error = (stood_for - log_sum_exp(&wanted.log_posteriors)).abs();
+    (error < COVERED.0 || distance(&nearest) <= COVERED.1).then_some(nearest)
 }
 
 /// The posterior probability of each g of the grid, given those of the components.
@@ -116,11 +134,7 @@ pub async fn search(
             context.status.insert(Shortfall::Background);
             continue;
         };
-        let shortfall =
-            |c: &Component| mode.evidence_lost_at(c.background.as_ref().map_or(0, |own| own.at));
-        let nearest = (0..components.len())
-            .min_by(|&a, &b| shortfall(&components[a]).total_cmp(&shortfall(&components[b])));
-        let covering = nearest.filter(|&at| shortfall(&components[at]) < COVERED);
+        let covering = covering(&components, mode.background());
         // Under a quadratic loss the same g gives the same model, wherever it was expanded.
         if let Some(at) = covering.filter(|_| fitter.is_quadratic()) {
             let before = components[at].scorer.best().key;

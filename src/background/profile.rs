@@ -16,13 +16,14 @@ use crate::problem::Dispersion;
 use crate::search::Context;
 use crate::status::Shortfall;
 
-/// Up to this many rows, the eigenvalues cost no more than the probes.
+/// Up to this many distinct rows, the eigenvalues cost no more than the probes.
 const MAX_DECOMPOSED_ROWS: usize = 400;
 /// With a dense K, and matrix-free. The share's numerical error is its statistical one over the
 /// root of this.
 const N_PROBES: [usize; 2] = [47, 15];
 /// Lanczos's method stops when further steps change the log likelihood of probable g by less.
 const TOLERANCE: f64 = 0.1;
+const PROBE_SEED: u64 = 1;
 const MAX_STEPS: usize = 200;
 
 /// A weighted least-squares problem.
@@ -98,8 +99,9 @@ impl Profile {
             })
         };
 
+        let groups = context.equal_rows().await;
         if let Kinship::Dense(matrix) = kinship
-            && n <= MAX_DECOMPOSED_ROWS
+            && groups.count.max(n / 3) <= MAX_DECOMPOSED_ROWS
         {
             let half = projected(matrix);
             let whole = projected(
@@ -114,12 +116,11 @@ impl Profile {
 
         let n_probes = N_PROBES[usize::from(matches!(kinship, Kinship::MatrixFree))];
         // Equal rows get equal signs, which is unbiased once each has the root of its share of them.
-        let groups = context.equal_rows().await;
         let totals = groups.spread(&groups.sums(&working.weights));
         let shares: Vec<f64> = (working.weights.iter().zip(totals))
             .map(|(w, all)| (w / all).sqrt())
             .collect();
-        let signs = groups.random_signs(n_probes, !context.problem.seed);
+        let signs = groups.random_signs(n_probes, PROBE_SEED);
         let mut probes: Columns = signs.iter().map(|signs| product(signs, &shares)).collect();
         project_out(&basis, &mut probes);
         let n_responses = responses.len();

@@ -58,13 +58,13 @@ fn clusters(context: &Context, equal_rows: &RowGroups) -> RowGroups {
 /// Holds trials until the best support has no suspect that was not tried.
 pub async fn calibrate(context: &mut Context<'_>, component: &mut Component) -> Result<()> {
     while context.problem.is_guarded
-        && let Some(base) = next_base(context, component)?
+        && let Some((base, accused)) = next_base(context, component)?
     {
         if component.scorer.penalty.0.len() == MAX_TRIALS {
             context.status.insert(Shortfall::Guard);
             break;
         }
-        let gain = trial::chance_gain(context, component, &base).await?;
+        let gain = trial::chance_gain(context, component, &base, &accused).await?;
         let scorer = &mut component.scorer;
         scorer
             .penalty
@@ -75,9 +75,9 @@ pub async fn calibrate(context: &mut Context<'_>, component: &mut Component) -> 
     Ok(())
 }
 
-/// First all suspects stand trial together. Then the most doubtful left stands alone, since the
+/// A support without its suspects, and with them. First all suspects stand trial together. Then the most doubtful left stands alone, since the
 /// others' effects may have hidden the outlier that it feeds on.
-fn next_base(context: &Context, component: &mut Component) -> Result<Option<Arc<Fit>>> {
+fn next_base(context: &Context, component: &mut Component) -> Result<Option<(Arc<Fit>, Arc<Fit>)>> {
     let contenders = component.scorer.leaders(CONTENDER_MARGIN).into_iter();
     let accused = contenders.rev().max_by_key(|fit| fit.size());
     let accused = accused.expect("the best is a contender");
@@ -93,7 +93,7 @@ fn next_base(context: &Context, component: &mut Component) -> Result<Option<Arc<
         trusted.retain(|member| !suspects[..count].contains(member));
         let base = component.scorer.fit(&trusted, &accused)?;
         if !component.scorer.penalty.is_set_at(base.size()) {
-            return Ok(Some(base));
+            return Ok(Some((base, accused)));
         }
     }
     component.cleared = component.features_of(&accused);

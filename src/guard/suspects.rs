@@ -2,9 +2,7 @@
 
 use super::clusters;
 use crate::error::Result;
-use crate::kernels::{
-    add_combination, dot, map_rows, product, slices, sum_of, total, zeros,
-};
+use crate::kernels::{add_combination, dot, map_rows, product, slices, sum_of, total, zeros};
 use crate::score::{Fit, Fitter, Neighborhood, Scorer, State, decoupled};
 use crate::search::{Context, RowGroups};
 
@@ -30,7 +28,9 @@ fn variance_ratio(fitter: &Fitter, fit: &Fit, state: &State, clusters: &RowGroup
     let mean = sampled.clone().map(ratio).sum::<f64>() / sampled.len() as f64;
     if fitter.set.has_background() || fitter.scale.n_outputs > 1 {
         // The residual's variance is not the curvature there, so its own size is the unit.
-        let spread = sum_of([residual, &fitter.model.response.weights], |[r, w]| r * r / w);
+        let spread = sum_of([residual, &fitter.model.response.weights], |[r, w]| {
+            r * r / w
+        });
         return mean * total(weights) / spread;
     }
     let n_terms = (fitter.scale.n_fixed + fit.size()) as f64;
@@ -97,7 +97,9 @@ pub fn suspects(context: &Context, scorer: &mut Scorer, fit: &Fit) -> Result<Vec
             true => 0.0,
             false => 0.5 * multiplicity.powi(2) / (fit.loss / fit.dispersion + gain).max(1.0),
         };
-        let doubt = |chi2: f64| 0.5 * chi2 * excess_variance + chi2 * chi2 * excess_kurtosis / 24.0 + separation;
+        let doubt = |chi2: f64| {
+            0.5 * chi2 * excess_variance + chi2 * chi2 * excess_kurtosis / 24.0 + separation
+        };
         let is_in_reach = gain - multiplicity < DOUBT_FACTOR * doubt(threshold.max(2.0 * gain));
         if doubt(threshold) > LEAST_DOUBT && is_in_reach {
             suspects.push((robust_statistic, member));

@@ -33,6 +33,8 @@ const KEPT_STATES: (usize, usize) = (1024, 4096);
 const KEPT_BYTES: usize = 16 << 20;
 /// A slot's odds that overstate the true ones by more than this would swamp an average.
 const MAX_FIDELITY: f64 = 20.0;
+/// So would the weight that the summed columns give, past these total odds.
+const MAX_SUMMED_ODDS: f64 = 10.0;
 
 pub struct Estimate {
     /// For each column of the working set.
@@ -53,13 +55,14 @@ impl Estimate {
             false => self.probabilities[j] > 0.3,
         };
         let strays = |j: usize| is_unsure(j) && !self.is_independent[j];
-        self.component_probabilities[mode.component] < 0.9 || (0..self.probabilities.len()).any(strays)
+        self.component_probabilities[mode.component] < 0.9
+            || (0..self.probabilities.len()).any(strays)
     }
 }
 
 struct Round {
     n_sweeps: usize,
-    /// For each chain, the sums of its two estimates for each column, and then of each component's.
+    /// For each chain, the sums that [`Chains::add_estimates`] describes, and then each component's.
     sums: Columns,
     /// The states after every `stride`-th sweep.
     draws: Vec<Draw>,
@@ -115,6 +118,8 @@ pub struct Chains {
     /// The rounds that count, and the sweeps of those and of the earlier ones.
     rounds: VecDeque<Round>,
     n_sweeps: usize,
+    /// The unit of the weights that the summed columns give.
+    first_weight: Option<f64>,
     effort: f64,
     pub work: f64,
 }
@@ -131,6 +136,7 @@ impl Chains {
             landmarks: Landmarks::default(),
             rounds: VecDeque::new(),
             n_sweeps: 0,
+            first_weight: None,
             effort,
             work: 0.0,
         };
@@ -140,13 +146,15 @@ impl Chains {
 
     /// Starts the averages afresh, for a new target on a wider working set.
     pub fn forget(&mut self, target: &Target, components: &[Component]) {
+        self.landmarks.states.retain(|state| target.allows(state));
+        self.landmarks.keys = self.landmarks.states.iter().map(Draw::key).collect();
         self.landmarks.extend(components, &target.starts);
-        if self.states.is_empty() {
+        if self.states.is_empty() || !self.states.iter().all(|state| target.allows(state)) {
             let spaced = (0..N_CHAINS).map(|chain| (chain as f64 + 0.5) / N_CHAINS as f64);
             self.states = spaced.map(|uniform| self.landmarks.draw(uniform)).collect();
         }
         self.rounds.clear();
-        self.n_sweeps = 0;
+        (self.n_sweeps, self.first_weight) = (0, None);
     }
 
     /// Roughly the multiply-adds of one sweep of every chain.
@@ -218,7 +226,7 @@ impl Chains {
         let kept = KEPT_STATES.0.min(KEPT_BYTES / bytes).max(N_CHAINS);
         let mut round = Round {
             n_sweeps: 0,
-            sums: zeros(2 * target.is_sure.len() + components.len(), N_CHAINS),
+            sums: zeros(3 * target.is_sure.len() + 1 + components.len(), N_CHAINS),
             draws: Vec::new(),
             stride: (planned * N_CHAINS).div_ceil(kept).next_power_of_two(),
         };
@@ -235,7 +243,7 @@ impl Chains {
                 for _ in 0..n_steps {
                     state = self.step(target, components, state)?;
                 }
-                let (of_columns, of_components) = sums.split_at_mut(2 * target.is_sure.len());
+                let (of_columns, of_components) = sums.split_at_mut(3 * target.is_sure.len() + 1);
                 state = self.change_component(components, state, of_components)?;
                 self.add_estimates(target, components, &state, of_columns)?;
                 self.states[chain] = state;
@@ -252,11 +260,12 @@ impl Chains {
             component,
             fit: own.scorer.best(),
         });
-        let is_allowed = |draw: &Draw| {
-            (target.is_sure.iter().enumerate()).all(|(j, &sure)| !sure || draw.fit.holds(j))
-        };
-        self.landmarks
-            .extend(components, &leaders.filter(is_allowed).collect::<Vec<_>>());
+        self.landmarks.extend(
+            components,
+            &leaders
+                .filter(|draw| target.allows(draw))
+                .collect::<Vec<_>>(),
+        );
         self.rounds.push_back(round);
         // Up to a quarter of all sweeps, the earliest, are left out as burn-in.
         while 4
@@ -283,16 +292,14 @@ impl Chains {
         let free = target.free_members(&state.fit);
         let member = free.get(self.rng.random_range(0..=free.len())).copied();
         let [choice, acceptance]: [f64; 2] = self.rng.random();
-        let Some(slot) = target.slot(components, &state, member)? else {
-            return Ok(state);
-        };
+        let slot = target.slot(components, &state, member)?;
         self.work += 2e3 + 5.0 * slot.columns.len() as f64;
         // A support with one more free member picks this slot less often.
         let n_slots = (free.len() + usize::from(member.is_none())) as f64;
         let empty = slot.empty * (n_slots + 1.0) / n_slots;
         let position = choice * (empty + 1.0 - slot.empty) - empty;
         let column = (position >= 0.0)
-            .then(|| slot.column_at(position))
+            .then(|| slot.column_at(position, &target.is_summed))
             .flatten();
         if column == member {
             return Ok(state);
@@ -350,7 +357,9 @@ impl Chains {
     /// at the state, and giving the rest to the member, keeps that exact for predicted shares.
     ///
     /// That suits a column with rivals. One without does better by its odds against the base
-    /// alone, and the second half of `sums` takes those.
+    /// alone, and the second part of `sums` takes those. The summed columns multiply a state's
+    /// weight by the exponential of their total odds; the third part takes that weight for each
+    /// member, less one, and the last entry the weight itself.
     fn add_estimates(
         &mut self,
         target: &mut Target,
@@ -358,9 +367,17 @@ impl Chains {
         state: &Draw,
         sums: &mut [f64],
     ) -> Result<()> {
-        let (sums, alone) = sums.split_at_mut(target.is_sure.len());
+        let (sums, rest) = sums.split_at_mut(target.is_sure.len());
+        let (alone, weighted) = rest.split_at_mut(target.is_sure.len());
+        let vacant = target.slot(components, state, None)?;
+        let weight = (vacant.summed / vacant.empty.max(f64::MIN_POSITIVE))
+            .min(MAX_SUMMED_ODDS)
+            .exp();
+        let excess = weight / *self.first_weight.get_or_insert(weight) - 1.0;
+        weighted[target.is_sure.len()] += 1.0 + excess;
         for &j in &state.fit.support {
             (sums[j], alone[j]) = (sums[j] + 1.0, alone[j] + 1.0);
+            weighted[j] += excess;
         }
         let score = state.score(components);
         for member in target
@@ -369,18 +386,19 @@ impl Chains {
             .map(Some)
             .chain([None])
         {
-            let Some(slot) = target.slot(components, state, member)? else {
-                continue;
-            };
+            let slot = target.slot(components, state, member)?;
             let fidelity = member.map_or(1.0, |j| slot.fidelity(j, score).min(MAX_FIDELITY));
             slot.entries()
                 .for_each(|(j, share)| sums[j] += fidelity * share);
             match member {
                 Some(j) => {
                     sums[j] -= fidelity;
-                    alone[j] -= fidelity * slot.empty / (slot.empty + slot.share(j)).max(f64::MIN_POSITIVE);
+                    alone[j] -=
+                        fidelity * slot.empty / (slot.empty + slot.share(j)).max(f64::MIN_POSITIVE);
                 }
-                None => (slot.entries()).for_each(|(j, share)| alone[j] += share / (share + slot.empty)),
+                None => {
+                    (slot.entries()).for_each(|(j, share)| alone[j] += share / (share + slot.empty))
+                }
             }
             self.work += 2e3 + 10.0 * slot.columns.len() as f64;
         }
@@ -400,7 +418,20 @@ impl Chains {
             (by_chain.iter_mut().zip(&round.sums))
                 .for_each(|(mean, sums)| add_scaled(mean, unit, sums));
         }
-        let count = N_CHAINS as f64;
+        let (count, n_columns) = (N_CHAINS as f64, (length - n_components) / 3);
+        // Weighing the states adds the covariance of the weight and the column's being in.
+        for chain in &mut by_chain {
+            let weight = chain[3 * n_columns];
+            for j in 0..n_columns {
+                let with_weight = chain[2 * n_columns + j];
+                for mean in [j, n_columns + j]
+                    .into_iter()
+                    .filter(|_| with_weight != 0.0)
+                {
+                    chain[mean] = (chain[mean] + with_weight) / weight;
+                }
+            }
+        }
         let summary = |j: usize| {
             let mean = by_chain.iter().map(|chain| chain[j]).sum::<f64>() / count;
             let squares: f64 = by_chain.iter().map(|chain| (chain[j] - mean).powi(2)).sum();
@@ -409,7 +440,6 @@ impl Chains {
                 ERROR_FACTOR * (squares / (count * (count - 1.0))).sqrt(),
             )
         };
-        let n_columns = (length - n_components) / 2;
         // A column that only swaps can bring in has no odds alone, with an error of zero.
         let better = |j: usize| {
             let ((shared, error), (alone, own_error)) = (summary(j), summary(n_columns + j));
@@ -421,7 +451,9 @@ impl Chains {
         };
         let ((probabilities, errors), is_independent) = (0..n_columns).map(better).unzip();
         Estimate {
-            component_probabilities: (2 * n_columns..length).map(|at| summary(at).0).collect(),
+            component_probabilities: (3 * n_columns + 1..length)
+                .map(|at| summary(at).0)
+                .collect(),
             probabilities,
             errors,
             is_independent,

@@ -197,7 +197,7 @@ impl Posterior {
 
         let rows = components[0].scorer.fitter.scale.nominal_rows;
         let limit = problem.effort * (MAX_WORK.0 + MAX_WORK.1 * context.pass_work(rows));
-        let mut target = Target::new(components)?;
+        let mut target = Target::new(context, components, &outside)?;
         let mut chains = Chains::new(&target, components, problem.seed, problem.effort);
         if chains.least_work(&target, components) > limit {
             context.status.insert(Shortfall::Posterior);
@@ -216,7 +216,7 @@ impl Posterior {
             if !(left_out > COMPLETE || joins) || !admit(context, components, &newcomers).await? {
                 break;
             }
-            target = Target::new(components)?;
+            target = Target::new(context, components, &outside)?;
             chains.forget(&target, components);
             estimate = chains.run(&mut target, components, chains.work + PILOT_SHARE * limit)?;
         }

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use super::target::Draw;
 use crate::elementary::exp;
 use crate::error::Result;
 use crate::kernels::{map_rows, total};
 use crate::scan::largest;
-use crate::score::{Fit, Neighborhood, Scorer};
+use crate::score::{Fit, Neighborhood, Precision, Scorer};
 
 /// Odds this far below the best, in log, count as none.
 const REACH: f64 = 18.0;
@@ -26,55 +27,94 @@ pub struct Slot {
     pub shares: Vec<f32>,
     /// The share of the base alone.
     pub empty: f64,
+    /// The total of the summed columns' shares, which are listed but are no part of the whole.
+    pub summed: f64,
     /// The score that a share of one stands for.
     log_total: f64,
 }
 
 impl Slot {
-    /// `known` is a column and its exact score.
+    /// The slot that `member` fills in `state`, or with `None` the vacant one.
     pub fn new(
         scorer: &mut Scorer,
-        component: usize,
-        base: Arc<Fit>,
-        known: Option<(usize, f64)>,
+        state: &Draw,
+        member: Option<usize>,
+        is_summed: &[bool],
     ) -> Result<Self> {
-        let base_score = scorer.score(&base);
-        let floor = known.map_or(base_score, |known| known.1.max(base_score)) - REACH;
-        let around = match base.size() < scorer.prior.max_size() {
+        let (mut base, state_score) = (state.fit.clone(), scorer.score(&state.fit));
+        let mut base_score = state_score;
+        if member.is_some() {
+            let support = state.fit.neighbor(member, None);
+            base = scorer.fit(&support, &state.fit)?;
+            base_score = scorer.score(&base);
+            // A base that has no score cannot be a state, but its slot can still be filled.
+            if base.size() < support.len() {
+                let unpenalized =
+                    scorer
+                        .fitter
+                        .fit_unpenalized(&support, &state.fit, Precision::Search)?;
+                base = Arc::new(Fit {
+                    evidence: base.evidence,
+                    ..unpenalized
+                });
+                base_score = f64::NEG_INFINITY;
+            }
+        }
+        let is_whole = base.size() + usize::from(member.is_some()) == state.fit.size();
+        let around = match is_whole && base.size() < scorer.prior.max_size() {
             true => Neighborhood::new(&mut scorer.fitter, &base)?,
             false => None,
+        };
+        // Predictions from a base that has no score are off by a constant.
+        let floor = if base_score.is_finite() {
+            state_score.max(base_score) - REACH
+        } else {
+            f64::NEG_INFINITY
         };
         let entries = around.map(|around| scorer.additions(&base, &around, floor));
         let (mut columns, mut scores): (Vec<usize>, Vec<f64>) =
             entries.into_iter().flatten().unzip();
         scorer.fitter.work += 2e4 + 250.0 * scores.len() as f64;
-        refine(scorer, &base, &columns, &mut scores)?;
+        refine(
+            scorer,
+            (&base, base_score),
+            &columns,
+            &mut scores,
+            is_summed,
+        )?;
         // A support that its own slot all but denies would hold a chain for ever.
-        if let Some((column, score)) = known {
+        if let Some(column) = member {
             match columns.binary_search(&column) {
-                Ok(at) if scores[at] < score - 3.0 => scores[at] = score,
+                Ok(at) if scores[at] < state_score - 3.0 => scores[at] = state_score,
                 Ok(_) => {}
                 Err(at) => {
                     columns.insert(at, column);
-                    scores.insert(at, score);
+                    scores.insert(at, state_score);
                 }
             }
         }
 
         let top = scores.iter().fold(base_score, |top, &score| top.max(score));
         let odds = relative_odds(&scores, top);
-        let all = total(&odds) + (base_score - top).exp();
         let kept = || {
             columns
                 .iter()
                 .zip(&odds)
                 .filter(|(_, odds)| **odds > (-REACH).exp())
         };
+        let total_of = |summed: bool| {
+            kept()
+                .filter(|(j, _)| is_summed[**j] == summed)
+                .map(|(_, odds)| odds)
+                .sum::<f64>()
+        };
+        let all = total_of(false) + (base_score - top).exp();
         Ok(Self {
-            component,
+            component: state.component,
             columns: kept().map(|(&j, _)| j as u32).collect(),
             shares: kept().map(|(_, odds)| (odds / all) as f32).collect(),
             empty: (base_score - top).exp() / all,
+            summed: total_of(true) / all,
             log_total: top + all.ln(),
             base,
         })
@@ -99,12 +139,15 @@ impl Slot {
     }
 
     /// The column in whose share `position` falls, from 0 to one less `empty`.
-    pub fn column_at(&self, mut position: f64) -> Option<usize> {
+    pub fn column_at(&self, mut position: f64, is_summed: &[bool]) -> Option<usize> {
         let is_reached = |&(_, share): &(usize, f64)| {
             position -= share;
             position < 0.0
         };
-        self.entries().find(is_reached).map(|(j, _)| j)
+        self.entries()
+            .filter(|&(j, _)| !is_summed[j])
+            .find(is_reached)
+            .map(|(j, _)| j)
     }
 }
 
@@ -117,12 +160,17 @@ fn relative_odds(scores: &[f64], top: f64) -> Vec<f64> {
 }
 
 /// Replaces the best predictions by exact scores, and shifts the rest by the error of the last few.
-fn refine(scorer: &mut Scorer, base: &Fit, columns: &[usize], scores: &mut [f64]) -> Result<()> {
-    let top = scores
-        .iter()
-        .fold(scorer.score(base), |top, &score| top.max(score));
-    let odds = relative_odds(scores, top);
-    let (mut exact_odds, mut predicted_odds) = ((scorer.score(base) - top).exp(), total(&odds));
+fn refine(
+    scorer: &mut Scorer,
+    (base, base_score): (&Fit, f64),
+    columns: &[usize],
+    scores: &mut [f64],
+    is_summed: &[bool],
+) -> Result<()> {
+    let top = scores.iter().fold(base_score, |top, &score| top.max(score));
+    let mut odds = relative_odds(scores, top);
+    (odds.iter_mut().zip(columns)).for_each(|(odds, &j)| *odds *= f64::from(!is_summed[j]));
+    let (mut exact_odds, mut predicted_odds) = ((base_score - top).exp(), total(&odds));
     let (mut exact, mut shift, mut surprise) = (Vec::new(), None, f64::INFINITY);
     for at in largest(&odds, MAX_EXACT, 0.0) {
         let factor = shift.map_or(1.0, f64::exp);

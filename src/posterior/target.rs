@@ -6,11 +6,16 @@ use rustc_hash::FxHashMap;
 
 use super::slot::Slot;
 use crate::error::Result;
+use crate::kernels::{add_combination, cross, slices, zeros};
 use crate::score::{Cache, Fit, Key, Neighborhood, key_of_column};
-use crate::search::Component;
+use crate::search::{Component, Context, Survey};
 
 /// A support this far below the best, in log, has no mass worth counting.
-pub const REACH: f64 = 12.0;
+pub const REACH: f64 = 8.0;
+/// Columns are summed over if their probability is below the first, where features move each
+/// other's log odds by a variance below the second. What that neglects is of second order in both.
+const FAINT: f64 = 0.04;
+const MAX_INTERACTION: f64 = 1.2;
 /// The slots of so many draws describe how features exclude each other; fewer if they are large.
 const DESCRIBED_DRAWS: usize = 256;
 const DESCRIBED_BYTES: usize = 100 << 20;
@@ -41,37 +46,108 @@ pub struct Target {
     pub starts: Vec<Draw>,
     /// For each column, whether it is in every support that has any mass.
     pub is_sure: Vec<bool>,
-    slots: Cache<Option<Arc<Slot>>>,
+    /// For each column, whether it is so faint and so apart from the rest that it is summed over,
+    /// and never visited.
+    pub is_summed: Vec<bool>,
+    slots: Cache<Arc<Slot>>,
+}
+
+/// The columns that are faint, together with all that are correlated with them, and that are no
+/// member's rivals. There are none unless features are nearly independent of each other.
+fn summable(context: &Context, components: &[Component], survey: &Survey) -> Result<Vec<bool>> {
+    let (scorer, n) = (&components[0].scorer, context.total_weight);
+    let set = &scorer.fitter.set;
+    // The variance by which one feature at the threshold of selection moves another's log odds.
+    let interaction = context.typical_r2() * (2.0 * scorer.prior.multiplicity()).powi(2);
+    if components.len() > 1 || interaction > MAX_INTERACTION || context.are_columns_related() {
+        return Ok(vec![false; set.len()]);
+    }
+    let joining = |j: usize| survey.joining[set.origins[j].feature];
+    let is_apart = |j: usize| survey.replacing[set.origins[j].feature] <= 0.1 * joining(j) + 1e-7;
+    let columns: Vec<usize> = set.candidates().filter(|&j| is_apart(j)).collect();
+    let views = set.views(columns.iter().copied());
+    // Correlated columns have gradients of matching signs, so that they add up in this sum.
+    let mut sum = zeros(scorer.fitter.model.n_rows(), 1);
+    let signs = scorer
+        .fitter
+        .state_at(&scorer.best())?
+        .gradient(set, &columns);
+    add_combination(
+        &views,
+        |at, _| joining(columns[at]).copysign(signs[0][at]) / n,
+        &mut sum,
+    );
+    let together = cross(&views, &slices(&context.weighted(&sum))).remove(0);
+    let mut is_summed = vec![false; set.len()];
+    (columns.iter().zip(together))
+        .for_each(|(&j, mass)| is_summed[j] = mass.abs().max(joining(j)) < FAINT);
+    scorer
+        .best()
+        .support
+        .iter()
+        .for_each(|&j| is_summed[j] = false);
+    Ok(is_summed)
 }
 
 impl Target {
-    pub fn new(components: &mut [Component]) -> Result<Self> {
+    /// `survey` has the features' predicted probabilities.
+    pub fn new(context: &Context, components: &mut [Component], survey: &Survey) -> Result<Self> {
         let leaders = components.iter().enumerate().flat_map(|(component, own)| {
             (own.scorer.leaders(REACH).into_iter()).map(move |fit| Draw { component, fit })
         });
-        let mut starts: Vec<Draw> = leaders.collect();
+        let is_summed = summable(context, components, survey)?;
+        let mut target = Self {
+            starts: Vec::new(),
+            is_sure: vec![false; is_summed.len()],
+            is_summed,
+            slots: Cache::default(),
+        };
+        let mut starts: Vec<Draw> = leaders.filter(|draw| target.allows(draw)).collect();
         starts.sort_by(|a, b| b.score(components).total_cmp(&a.score(components)));
-
-        let mut is_sure = vec![false; components[0].scorer.fitter.set.len()];
         for &j in &starts[0].fit.support {
-            is_sure[j] = starts.iter().all(|start| start.fit.holds(j));
+            target.is_sure[j] = starts.iter().all(|start| start.fit.holds(j));
         }
-        for component in components {
-            let scorer = &mut component.scorer;
-            let (best, floor) = (scorer.best(), scorer.best_score() - REACH);
-            let around = Neighborhood::new(&mut scorer.fitter, &best)?;
-            for (position, &j) in best.support.iter().enumerate() {
-                is_sure[j] &= around.as_ref().is_some_and(|around| {
-                    let (without, rivals) = scorer.replacements(&best, around, position, floor);
-                    without < floor && rivals.is_empty()
-                });
+        for component in 0..components.len() {
+            target.free_the_doubtful(components, component)?;
+        }
+        Ok(Self { starts, ..target })
+    }
+
+    /// Frees each member of a component's best support that could leave or be replaced.
+    fn free_the_doubtful(&mut self, components: &mut [Component], component: usize) -> Result<()> {
+        let scorer = &mut components[component].scorer;
+        let (fit, floor) = (scorer.best(), scorer.best_score() - REACH);
+        let (around, is_exact) = (
+            Neighborhood::new(&mut scorer.fitter, &fit)?,
+            scorer.fitter.is_quadratic(),
+        );
+        let best = Draw { component, fit };
+        for (position, &j) in best.fit.support.iter().enumerate() {
+            let is_safe = |around: &Neighborhood| {
+                let (without, rivals) = components[component]
+                    .scorer
+                    .replacements(&best.fit, around, position, floor);
+                without < floor && rivals.is_empty()
+            };
+            if self.is_sure[j] && !around.as_ref().is_some_and(is_safe) {
+                // Wald's statistic understates a strong member of any other loss, so ask its slot.
+                self.is_sure[j] = !is_exact
+                    && self.slot(components, &best, Some(j))?.share(j) > 1.0 - (-REACH).exp();
             }
         }
-        Ok(Self {
-            starts,
-            is_sure,
-            slots: Cache::default(),
-        })
+        Ok(())
+    }
+
+    /// Whether a chain may be in this state.
+    pub fn allows(&self, state: &Draw) -> bool {
+        let n_sure =
+            |columns: &mut dyn Iterator<Item = usize>| columns.filter(|&j| self.is_sure[j]).count();
+        let mode = self
+            .starts
+            .first()
+            .map_or(&[][..], |mode| &mode.fit.support);
+        state.fit.support.iter().all(|&j| !self.is_summed[j])
+            && n_sure(&mut state.fit.support.iter().copied()) >= n_sure(&mut mode.iter().copied())
     }
 
     /// The members that may leave.
@@ -83,14 +159,13 @@ impl Target {
             .collect()
     }
 
-    /// The slot that `member` fills in this state, or with `None` the vacant one. There is none if
-    /// the support without the member has no score.
+    /// The slot that `member` fills in this state, or with `None` the vacant one.
     pub fn slot(
         &mut self,
         components: &mut [Component],
         state: &Draw,
         member: Option<usize>,
-    ) -> Result<Option<Arc<Slot>>> {
+    ) -> Result<Arc<Slot>> {
         let key = key_in(
             state.component,
             state.fit.key ^ member.map_or(0, key_of_column),
@@ -99,18 +174,8 @@ impl Target {
             return Ok(slot);
         }
         let scorer = &mut components[state.component].scorer;
-        let known = member.map(|j| (j, scorer.score(&state.fit)));
-        let base = match member {
-            Some(_) => scorer.fit_neighbor(&state.fit, member, None)?,
-            None => Some(state.fit.clone()),
-        };
-        let slot = base.map(|base| Slot::new(scorer, state.component, base, known));
-        let slot = slot.transpose()?.map(Arc::new);
-        self.slots.insert(
-            key,
-            slot.clone(),
-            slot.as_ref().map_or(32, |slot| slot.bytes()),
-        );
+        let slot = Arc::new(Slot::new(scorer, state, member, &self.is_summed)?);
+        self.slots.insert(key, slot.clone(), slot.bytes());
         Ok(slot)
     }
 
@@ -134,9 +199,7 @@ impl Target {
                 .map(Some)
                 .chain([None])
             {
-                let Some(slot) = self.slot(components, draw, member)? else {
-                    continue;
-                };
+                let slot = self.slot(components, draw, member)?;
                 let place = *places
                     .entry(key_in(slot.component, slot.base.key))
                     .or_insert(slots.len());

@@ -201,14 +201,25 @@ impl Fitter {
         }
     }
 
+    /// The maximum of the likelihood. It has no evidence, and its failures count for nothing.
+    pub fn fit_unpenalized(
+        &mut self,
+        support: &[usize],
+        near: &Fit,
+        precision: Precision,
+    ) -> Result<Fit> {
+        let before = (std::mem::take(&mut self.lambda), self.failures);
+        let fit = self.fit(support, near, precision);
+        (self.lambda, self.failures) = before;
+        fit
+    }
+
     /// Whether the likelihood alone would send some coefficient of this fit to infinity.
-    pub fn is_separated(&self, fit: &Fit) -> Result<bool> {
+    pub fn is_separated(&mut self, fit: &Fit) -> Result<bool> {
         if self.is_quadratic() || self.scale.is_estimated() || fit.support.is_empty() {
             return Ok(false);
         }
-        let mut unpenalized = self.clone();
-        unpenalized.lambda = 0.0;
-        let free = unpenalized.fit(&fit.support, fit, Precision::Full)?;
+        let free = self.fit_unpenalized(&fit.support, fit, Precision::Full)?;
         // On the way to infinity, the curvature vanishes.
         let lost_curvature = fit.factor.log_determinant() - free.factor.log_determinant();
         Ok(free.size() < fit.size() || lost_curvature > 10.0 + 0.3 * fit.coef.len() as f64)

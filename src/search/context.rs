@@ -8,7 +8,9 @@ use rand_xoshiro::Xoshiro256PlusPlus;
 use super::{Component, RowGroups, Survey, anchor_lambda};
 use crate::control::Control;
 use crate::error::{Result, require_memory};
-use crate::kernels::{Columns, add_combination, cross, dot, product, slices, total, zeros};
+use crate::kernels::{
+    Columns, add_combination, add_scaled, cross, dot, product, slices, sum_of, total, zeros,
+};
 use crate::prior::SupportPrior;
 use crate::problem::{Origin, Problem};
 use crate::scan::{Passes, Request};
@@ -19,6 +21,8 @@ use crate::status::Status;
 const N_SAMPLED_COLUMNS: usize = 32;
 /// So many random vectors estimate a quadratic form in every column, to about a sixth.
 const N_SKETCH_VECTORS: usize = 64;
+/// More outputs than this add nothing to telling rows apart.
+const MAX_FINGERPRINT_OUTPUTS: usize = 50;
 
 pub struct Context<'a> {
     pub problem: &'a Problem,
@@ -36,8 +40,33 @@ pub struct Context<'a> {
     /// A typical column's squared correlations with all columns, summed, less what chance gives.
     pub ld_score: f64,
     pub status: Status,
-    null_residual: Vec<f64>,
+    null_residuals: Columns,
     row_groups: Option<Arc<RowGroups>>,
+}
+
+/// One sum of the columns, which a rotation or reflection of them leaves alone, so that neither the
+/// labels of classes nor the sign of y matter: that along their third moment.
+fn along_own_direction(columns: &Columns, weights: &[f64]) -> Vec<f64> {
+    let mut lengths = vec![0.0; weights.len()];
+    columns
+        .iter()
+        .for_each(|x| add_scaled(&mut lengths, 1.0, &product(x, x)));
+    let unit = (dot(&lengths, weights) / total(weights))
+        .max(1e-200)
+        .recip();
+    let moment = |x: &Vec<f64>| {
+        sum_of([x, &lengths, weights], move |[x, length, w]| {
+            w * x * unit.sqrt() * length * unit
+        })
+    };
+    let mut direction: Vec<f64> = columns.iter().map(moment).collect();
+    // Symmetric data have no third moment.
+    if dot(&direction, &direction).sqrt() < 1e-8 * total(weights) {
+        direction[0] = 1.0;
+    }
+    let mut sum = zeros(weights.len(), 1);
+    add_combination(&slices(columns), |a, _| direction[a], &mut sum);
+    sum.remove(0)
 }
 
 impl<'a> Context<'a> {
@@ -79,7 +108,11 @@ impl<'a> Context<'a> {
             excess_correlation: 0.0,
             ld_score: 1.0,
             status: Status::new(),
-            null_residual: residuals[0].clone(),
+            null_residuals: residuals
+                .iter()
+                .take(MAX_FINGERPRINT_OUTPUTS)
+                .cloned()
+                .collect(),
             row_groups: None,
         };
 
@@ -166,6 +199,11 @@ impl<'a> Context<'a> {
         (self.total_weight - n_terms as f64).max(0.5)
     }
 
+    /// The mean squared correlation of two columns.
+    pub fn typical_r2(&self) -> f64 {
+        self.freedom().recip() + self.excess_correlation.max(0.0)
+    }
+
     /// Whether squared correlations among the columns are half again what chance gives.
     pub fn are_columns_related(&self) -> bool {
         self.excess_correlation * self.freedom() > 0.5
@@ -216,7 +254,7 @@ impl<'a> Context<'a> {
                 .map(|j| (0..n).map(|i| f64::from(i == j)).collect())
                 .collect();
         }
-        let mut rng = Xoshiro256PlusPlus::seed_from_u64(self.problem.seed);
+        let mut rng = Xoshiro256PlusPlus::seed_from_u64(0);
         let unit = (N_SKETCH_VECTORS as f64).sqrt().recip();
         let mut entry = |_| if rng.random() { unit } else { -unit };
         (0..N_SKETCH_VECTORS)
@@ -233,7 +271,8 @@ impl<'a> Context<'a> {
         let spread = |x: &[f64]| (dot(&product(x, x), weights) / self.total_weight).sqrt();
         let unit = spread(&fingerprints).max(f64::MIN_POSITIVE);
         let mut others = slices(&self.problem.covariate_basis);
-        others.extend(slices(&self.problem.model.response.offset));
+        let offset = along_own_direction(&self.problem.model.response.offset, weights);
+        others.push(&offset);
         // Square roots of distinct numbers, so that different rows do not sum alike.
         let factor = |j: usize| unit / spread(others[j]).max(1e-150) / (j as f64 + 1.7).sqrt();
         let factors: Vec<f64> = (0..others.len()).map(factor).collect();
@@ -251,8 +290,9 @@ impl<'a> Context<'a> {
         if let Some(groups) = &self.row_groups {
             return groups.clone();
         }
-        let request = Request::Kinship(vec![self.null_residual.clone()]);
-        let fingerprints = self.passes.vectors(vec![request]).await.remove(0);
+        let request = Request::Kinship(self.null_residuals.clone());
+        let images = self.passes.vectors(vec![request]).await;
+        let fingerprints = along_own_direction(&images, &self.problem.frame.weights);
         let groups = self.group_rows(self.problem.rows.select(fingerprints));
         self.row_groups.insert(Arc::new(groups)).clone()
     }

@@ -50,10 +50,9 @@ pub fn marginal_losses(
         let features = largest(&statistics, keep, -1.0);
         let fit_batch = |batch: &[usize]| -> Result<Vec<(usize, f64)>> {
             let mut fitter = holding(context, &plain.scorer.fitter, batch)?;
-            fitter.lambda = 0.0;
             let (set, null) = (fitter.set.clone(), fitter.null.clone());
             let loss = |j: usize| {
-                let fit = fitter.fit(&[j], &null, Precision::Search)?;
+                let fit = fitter.fit_unpenalized(&[j], &null, Precision::Search)?;
                 Ok((set.origins[j].feature, fit.loss))
             };
             set.candidates().map(loss).collect()

@@ -1,6 +1,7 @@
 //! A partition of the rows, numbered in an order that the data fix. Random signs that are dealt by
 //! these numbers depend neither on the order of the rows nor on weights in place of repeats.
 
+use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
 
@@ -78,6 +79,18 @@ impl RowGroups {
     /// For each row, its group's value.
     pub fn spread(&self, values: &[f64]) -> Vec<f64> {
         self.of_row.iter().map(|&group| values[group]).collect()
+    }
+
+    /// Random exchanges of the groups: for each row, a row of the group that takes its group's place.
+    pub fn random_donors(&self, count: usize, seed: u64) -> Vec<Vec<usize>> {
+        let mut rng = Xoshiro256PlusPlus::seed_from_u64(seed);
+        let mut rows = vec![0; self.count];
+        (self.of_row.iter().enumerate()).for_each(|(row, &group)| rows[group] = row);
+        let shuffle = |_| {
+            rows.shuffle(&mut rng);
+            self.of_row.iter().map(|&group| rows[group]).collect()
+        };
+        (0..count).map(shuffle).collect()
     }
 
     /// Vectors of ±1, constant within each group.

@@ -28,6 +28,8 @@ const MAX_NEIGHBORS: usize = 1 << 14;
 const MAX_PRODUCTS: f64 = 2e7;
 /// So few multiply-adds are not worth saving by sums.
 const SMALL_WORK: f64 = 3e7;
+/// So many columns of the working set show how curvature goes with a sum of squares.
+const LEAST_RATIOS: usize = 8;
 /// Odds this far below a fit's, in log, count as none.
 const REACH: f64 = 25.0;
 /// The share of a column's sum of squares that rounding leaves after a regression on its copy.
@@ -183,9 +185,8 @@ async fn multiply(
         columns.len() as f64,
         context.total_weight,
     );
-    let typical_r2 = context.freedom().recip() + context.excess_correlation.max(0.0);
-    let summable =
-        (NEIGHBOR_R2 / NEIGHBOR_CHI2 / typical_r2).max((count * p as f64 / MAX_PRODUCTS).ceil());
+    let summable = (NEIGHBOR_R2 / NEIGHBOR_CHI2 / context.typical_r2())
+        .max((count * p as f64 / MAX_PRODUCTS).ceil());
     let group = if count * pass_work < SMALL_WORK {
         1
     } else {
@@ -316,10 +317,14 @@ impl<'a> Outlook<'a> {
             .map(ratio)
             .filter(|ratio| ratio.is_normal())
             .collect();
-        let factor = match (ratios.len(), &component.curvatures) {
-            (0, Some(_)) if component.background.is_some() => 1.0,
-            (0, _) => total(&fitter.null_state.expansion.weights) / context.total_weight,
-            (count, _) => *ratios.select_nth_unstable_by(count / 4, f64::total_cmp).1,
+        let mean_curvature = total(&fitter.null_state.expansion.weights) / context.total_weight;
+        let factor = match (ratios.len(), &component.curvatures, &component.background) {
+            (count @ LEAST_RATIOS.., ..) => {
+                *ratios.select_nth_unstable_by(count / 4, f64::total_cmp).1
+            }
+            (_, Some(_), Some(_)) => 1.0,
+            (_, None, Some(background)) => mean_curvature * background.curvature_share.min(1.0),
+            (.., None) => mean_curvature,
         };
         let curvature_ratios = map_rows([&shape], move |[shape]| factor * shape);
         let curvature = product(&squares, &curvature_ratios);

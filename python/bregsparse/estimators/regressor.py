@@ -42,7 +42,7 @@ class BregmanRegressor(MultiOutputMixin, RegressorMixin, BregmanEstimator, Regre
     prior_weights : each feature's relative prior odds: an array, or a Series or dict by name, in
         which 1 is the default. 0 excludes a feature.
     n_jobs : threads; None for all cores, or a joblib worker's share. No result depends on it.
-    random_state : seeds the guard, the posterior's chains and its draws
+    random_state : seeds the posterior's chains and its draws
     verbose : show a progress bar
     """
 
