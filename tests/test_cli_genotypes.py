@@ -8,7 +8,7 @@ from cli_support import read_tsv, refusal, run, selected
 from genotype_support import random_dosages, write_bed
 from numpy.testing import assert_allclose
 
-from bregsparse import BregmanRegressor, load
+from bregsparse import BregmanRegressor, associations, load
 from bregsparse.io import read_genotypes
 
 N, P = 200, 60
@@ -152,3 +152,13 @@ def test_a_relationship_matrix_of_some_samples_in_another_order(plink2, flags, n
     y = read_tsv("y.tsv")["height"].drop(7).to_numpy()
     expected = BregmanRegressor(background=True).fit(G, y, kinship=Z @ Z.T)
     assert load("run").background_share_ == pytest.approx(expected.background_share_, rel=1e-3)
+
+
+@pytest.mark.parametrize("background", ["no", "yes"])
+def test_screen_has_the_columns_of_associations(background):
+    run(f"screen --bfile g --y y.tsv --chr 1-3 --top 5 --background {background} --out s.tsv")
+    G, y = read_genotypes("g", region=["1", "2", "3"]), read_tsv("y.tsv")["height"].to_numpy()
+    expected = associations(G, y, background=background == "yes").nsmallest(5, "p")
+    table, columns = read_tsv("s.tsv"), ["position", "frequency", "beta", "se", "p"]
+    assert list(table["feature"]) == list(expected["feature"])
+    assert_allclose(table[columns], expected[columns])

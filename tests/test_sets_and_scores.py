@@ -55,3 +55,10 @@ def test_score_weights_give_the_linear_predictor(posterior):
     if posterior:
         model = BregmanClassifier().fit(X, eta + rng.logistic(size=200) > 0)
         assert model.score_weights().argmax() == 3
+
+
+def test_a_panel_scores_with_its_own_features(data):
+    X, y = data
+    model = BregmanRegressor(n_features_to_select=3, background=True).fit(X, y)
+    assert np.count_nonzero(model.score_weights()) == 3
+    assert np.ptp(model.predict(X) - X @ model.score_weights()) < 1e-8

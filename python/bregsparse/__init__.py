@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from . import datasets, families, io, plot
+    from ._association.associations import associations
     from ._core import VERSION as __version__
     from ._fit.icm import icm
     from ._fit.scoring import score_support
@@ -23,6 +24,7 @@ __all__ = [
     "BregmanRegressor",
     "SISSelector",
     "__version__",
+    "associations",
     "cross_validate",
     "datasets",
     "families",
@@ -42,6 +44,7 @@ _HOMES = {
     "BregmanCox": "estimators.cox",
     "BregmanRegressor": "estimators.regressor",
     "SISSelector": "estimators.sis_selector",
+    "associations": "_association.associations",
     "cross_validate": "estimators.validation",
     "fit_many": "estimators.many",
     "icm": "_fit.icm",

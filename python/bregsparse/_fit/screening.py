@@ -22,7 +22,7 @@ def usual_size(n_samples: int) -> int:
     return max(1, int(n_samples / np.log(max(n_samples, 2))))
 
 
-def _parameters(family: str | Family, y: Any, n_jobs: int | None) -> Parameters:
+def marginal_parameters(family: str | Family, y: Any, n_jobs: int | None) -> Parameters:
     if family == "cox":
         return CoxParameters(n_jobs=n_jobs, calibrate=False)
     if family == "multinomial" or as_family(family) == Bernoulli():
@@ -90,5 +90,5 @@ def sis(
         selection repeats. This finds features that matter only jointly. The selected come first.
     """
     data = {"sample_weight": sample_weight, "offset": offset, "covariates": covariates}
-    parameters = _parameters(family, y, n_jobs)
+    parameters = marginal_parameters(family, y, n_jobs)
     return _ranked(parameters, as_features(X), y, count(k, "k"), iterate, strata=strata, **data)

@@ -48,7 +48,14 @@ def file_sets(request: Request) -> list[FileSet]:
 
 def input_paths(request: Request) -> list[Path]:
     """Every file of data that the command reads."""
-    names: tuple[str, ...] = ("y", "covariates", "sample_ids", "feature_names", "sample", "prior_weights")
+    names: tuple[str, ...] = (
+        "y",
+        "covariates",
+        "sample_ids",
+        "feature_names",
+        "sample",
+        "prior_weights",
+    )
     names += ("phenotypes",)
     paths = matrix_paths(request.x) if getattr(request, "x", None) else []
     paths += [path for name in names if (path := getattr(request, name, None))]

@@ -229,6 +229,14 @@ SCREEN = [
     *_STUDY,
     _option("--top", "How many features to keep; n / log n by default.", type=_COUNT),
     _flag("--iterate", "Screen again given the leaders, to find joint effects."),
+    _option(
+        "--background",
+        "Rank by a mixed model, as for relatives: yes (or the bare option), or by its evidence.",
+        type=click.Choice(["auto", "yes", "no"], case_sensitive=False),
+        is_flag=False,
+        flag_value="yes",
+        default="no",
+    ),
     *_RESOURCES,
     _TABLE_OUT,
     *_CONDUCT,
@@ -294,6 +302,8 @@ def checked_study(given: dict[str, Any]) -> Request:
         raise click.UsageError("give the table of phenotypes with --y")
     if request.x and request.max_missing and not given.get("impute"):
         raise click.UsageError("with --x, --max-missing must be 0 unless fit has --impute")
+    if given.get("iterate") and request.background != "no":
+        raise click.UsageError("--iterate and --background exclude each other")
     is_survival = request.time or request.event or request.family == "cox"
     if is_survival and not (request.time and request.event and request.family in (None, "cox")):
         raise click.UsageError("survival takes both --time and --event, and no family but cox")

@@ -1,0 +1,1 @@
+"""Each feature's own effect, standard error and p-value."""
