@@ -17,7 +17,7 @@ PIP_PACKAGES = {
     "python": ["abess==0.4.11", "skglm==0.5", "scikit-learn", "pandas"],
     "adelie": ["adelie==1.1.52", "fastsparsegams==0.2.0"],
 }
-CONDA_PACKAGES = ["r-base", "r-glmnet", "r-susier"]
+CONDA_PACKAGES = ["r-base", "r-coloc", "r-glmnet", "r-susier"]
 
 # A method is named "<worker>.<function>"; each Python worker is a module of `workers`.
 ENVIRONMENT_OF_WORKER = {

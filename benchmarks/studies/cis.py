@@ -3,11 +3,11 @@
 Half the genes are null. The others have one to three eQTLs, each of 3% to 20% of the variance.
 """
 
+import os
 import shutil
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -63,9 +63,9 @@ def _measure(folder: Path, settings: Settings) -> list[Row]:
     truth = simulate(folder, max(settings.count(2000), 2), settings.rng("chr22"))
     flags = "--bfile g --phenotypes expression.bed.gz --covariates covariates.tsv --threads 1"
     command = [sys.executable, "-m", "bregsparse", "cis", *flags.split(), "--out", "run", "-q"]
-    started = time.perf_counter()
+    before = os.times()
     subprocess.run(command, cwd=folder, check=True)
-    each = (time.perf_counter() - started) / len(truth)
+    each = (sum(os.times()[2:4]) - sum(before[2:4])) / len(truth)
     genes = pd.read_csv(folder / "run/genes.tsv", sep="\t")
     listed = genes["gene"][genes["discovered"] == 1]
     coverage, power = _coverage_and_power(folder / "run/sets.tsv", truth)
@@ -104,7 +104,5 @@ def _measure(folder: Path, settings: Settings) -> list[Row]:
 def run(settings: Settings) -> None:
     for case in settings.chosen(CASES):
         with skip_without_data(case), tempfile.TemporaryDirectory() as folder:
-            note = (
-                "Our time is the whole command's. susieR's is its loop alone, on the first genes."
-            )
+            note = "CPU time: of our whole command, and of susieR's loop alone on the first genes."
             table("cis-QTL mapping", _measure(Path(folder), settings), note)

@@ -12,13 +12,13 @@ covariates <- qr(cbind(1, t(read.delim("covariates.tsv", row.names = 1))))
 G <- qr.resid(covariates, G)
 
 rows <- "gene\tmembers"
-started <- proc.time()[["elapsed"]]
+started <- sum(proc.time()[1:2])
 for (i in seq_len(nrow(genes))) {
   near <- which(abs(bim$V4 - genes$end[i]) <= 1e6)
   y <- qr.resid(covariates, as.numeric(genes[i, -(1:4)]))
-  for (members in susie(G[, near, drop = FALSE], y)$sets$cs) {
+  for (members in suppressMessages(susie(G[, near, drop = FALSE], y))$sets$cs) {
     rows <- c(rows, paste0(genes[i, 4], "\t", paste(bim$V2[near[members]], collapse = ",")))
   }
 }
 writeLines(rows, "susie.tsv")
-cat(proc.time()[["elapsed"]] - started)
+cat(sum(proc.time()[1:2]) - started)
