@@ -314,3 +314,11 @@ def test_a_worker_is_killed_during_the_fit(client, array, genotypes, form, tmp_p
     client.wait_for_workers(2, timeout=60)
     assert len(before - set(client.run(os.getpid).values())) == 1
     assert_same_model(model, BregmanClassifier().fit(local, y), remote, local)
+
+
+def test_a_panel_is_the_local_one(client, array, genotypes):
+    estimator = BregmanRegressor(n_features_to_select=7)
+    for X in array, genotypes:
+        y = np.asarray(X[:, SIGNALS[:4]]).sum(axis=1) + np.random.default_rng(2).normal(size=N)
+        local = estimator.fit(X, y).coef_
+        assert_allclose(estimator.fit(spread(X, client), y).coef_, local, atol=1e-4)

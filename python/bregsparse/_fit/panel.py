@@ -66,7 +66,7 @@ class _Space:
         vectors = np.zeros((self._features.shape[0], residuals.shape[1]))
         vectors[self._rows] = self.roots[:, None] * residuals
         centring = np.outer(self.centres, vectors.sum(axis=0))
-        return (self._features.design.products(vectors) - centring) / self.scales[:, None]
+        return (self._features.products(vectors) - centring) / self.scales[:, None]
 
 
 def _forward(space: _Space, covariances: np.ndarray, size: int) -> np.ndarray:

@@ -97,6 +97,13 @@ class Spread:
         columns = [column for part in self._run(dask.compute, tasks) for column in part.T]
         return np.array([columns[i] for i in order]).reshape(len(order), len(self)).T
 
+    def products(self, vectors: np.ndarray) -> np.ndarray:
+        """Xᵀ `vectors`, in one pass."""
+        self.persist()
+        shared = dask.delayed(vectors, pure=False)
+        tasks = self._tasks(_products, {i: shared for i, span in enumerate(self._spans) if span})
+        return np.vstack(self._run(dask.compute, tasks))
+
     @cached_property
     def _blocks(self) -> list[Any]:
         """The chunks of a lazy Dask array, until `persist` replaces them."""
@@ -201,6 +208,10 @@ def _design(block: Any, extent: _Extent) -> Design:
 
 def _answer(block: Any, extent: _Extent, request: bytes) -> bytes:
     return _design(block, extent).answer(request, extent.columns.start)
+
+
+def _products(block: Any, extent: _Extent, vectors: np.ndarray) -> np.ndarray:
+    return _design(block, extent).products(vectors)
 
 
 def _columns(block: Any, extent: _Extent, features: np.ndarray) -> np.ndarray:

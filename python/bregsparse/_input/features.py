@@ -28,6 +28,11 @@ class Features:
         """Dense float64 copies."""
         return self.design.columns(np.asarray(indices, dtype=np.intp))
 
+    def products(self, vectors: np.ndarray) -> np.ndarray:
+        """Xᵀ `vectors`, wherever X is held."""
+        is_remote = hasattr(self.values, "remote_design")
+        return (self.values if is_remote else self.design).products(vectors)
+
     def require_same_order(self, **others: Any) -> None:
         """Refuses pandas objects whose index lists other samples than X's, or another order."""
         named = [("X", self.sample_ids)] if self.sample_ids is not None else []
