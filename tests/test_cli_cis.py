@@ -47,6 +47,9 @@ def test_each_gene_is_fitted_against_its_own_window(study):
     assert list(genes["lead"][1::2]) == list(sets["members"]) == [f"v{j}" for j in range(15, P, 20)]
     assert list(genes["variants"][[0, 1, 9, 10]]) == [16, 21, 15, 16]
     assert genes["discovered"][1::2].all() and genes["samples"][3] == N - 4
+    page = Path("run/report.html").read_text(encoding="utf-8")
+    assert f"{genes['discovered'].sum()} of 20 genes have an eQTL" in page
+    assert "<td>gene3</td><td>&gt;99%</td><td>1</td><td>v35</td>" in page
 
     alone = BregmanRegressor(background=False)
     alone.fit(dosages[4:, 25:46], values[4:, 3], covariates=factor[4:, None])

@@ -16,22 +16,34 @@ from ..io import Genotypes, ReadingNote, data_columns, join_samples
 from ..io.chromosomes import chromosome_keys
 from ..io.names import preview
 from ..io.phenotype_bed import read_phenotype_bed
+from ..report.cis import render_cis
+from ..report.page import Run
 from .cis_discoveries import q_values, shared_probabilities
 from .cis_genes import FEATURE_COLUMNS, SET_COLUMNS, Batch, fit_batch
 from .console import collecting, say, shows_progress, status
 from .inputs import Samples, input_paths, open_genotypes, read_sample_table, split_names
 from .options import CIS, Request
-from .outputs import FEATURES, SETS, create_text, locked, publish, remove_unfinished, unfinished
+from .outputs import (
+    FEATURES,
+    REPORT,
+    SETS,
+    create_text,
+    locked,
+    publish,
+    remove_unfinished,
+    unfinished,
+)
 from .record import new_record
+from .reporting import recording
 from .resources import in_parallel
 from .resumable import begin, is_resumed, read_outcomes, require_none_failed
 from .sex import adjusted_for_sex
 from .study import filtered, with_categories
-from .tsv import write_tsv
+from .tsv import as_text, write_tsv
 from .watch import Watch, watching
 
 GENES = "genes.tsv"
-_TABLES = [SETS, FEATURES, GENES]
+_TABLES = [SETS, FEATURES, REPORT, GENES]
 _GENE_COLUMNS = [
     *("gene", "probability", "q_value", "discovered", "lead", "lead_pip"),
     *("chromosome", "start", "end", "variants", "samples", "status", "message"),
@@ -54,7 +66,7 @@ class CisStudy:
 
 def run(request: Request) -> None:
     inputs = input_paths(request)
-    with locked(request.out), watching(inputs) as watch:
+    with locked(request.out), watching(inputs) as watch, recording() as warned:
         folder = request.out
         record = new_record(request, inputs, "cis", CIS) | {"tables": _TABLES}
         resumed = is_resumed(request, record, _TABLES, inputs)
@@ -68,7 +80,9 @@ def run(request: Request) -> None:
             if not resumed:
                 begin(folder, record, _TABLES)
             paths = _fit_remaining(study, request, watch)
-            _assemble(study, request, paths)
+            _assemble(
+                study, request, paths, Run("gene expression", notes + study.counts, warned, record)
+            )
         remove_unfinished(folder)
         _conclude(request)
 
@@ -168,7 +182,7 @@ def _fit_remaining(study: CisStudy, request: Request, watch: Watch) -> list[Path
     return list(spans)
 
 
-def _assemble(study: CisStudy, request: Request, paths: list[Path]) -> None:
+def _assemble(study: CisStudy, request: Request, paths: list[Path], run: Run) -> None:
     drafts, rows = unfinished(request.out), []
     with create_text(drafts / SETS) as sets, create_text(drafts / FEATURES) as features:
         write_tsv(pd.DataFrame(columns=SET_COLUMNS), sets)
@@ -188,6 +202,10 @@ def _assemble(study: CisStudy, request: Request, paths: list[Path]) -> None:
     genes["discovered"] = (genes["q_value"] <= request.fdr).astype(int)
     with create_text(drafts / GENES) as handle:
         write_tsv(genes, handle)
+    found = pd.read_csv(drafts / SETS, sep="\t", dtype=str, keep_default_na=False)
+    found["gene"] = found["gene"].map({as_text(gene): gene for gene in genes["gene"]})
+    page = render_cis(run, genes, found, request.level, request.fdr)
+    (drafts / REPORT).write_bytes(page.encode())
     for name in _TABLES:
         publish(drafts / name, request.out / name)
 
@@ -201,6 +219,6 @@ def _conclude(request: Request) -> None:
         *(f"{count} of the genes skipped: {reason}" for reason, count in skipped.items()),
         f"{(genes['status'] == 'fitted').sum()} genes fitted; {(genes['discovered'] == '1').sum()} "
         f"have an eQTL at a false discovery rate of {request.fdr:g}",
-        f"Wrote {path}, {SETS} and {FEATURES}",
+        f"Wrote {path}, {REPORT}, {SETS} and {FEATURES}",
     )
     require_none_failed(genes, path)

@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -19,8 +18,6 @@ from .console import one_line
 from .options import Request
 from .response import Response
 
-_MOST_WARNINGS = 30
-
 
 @contextmanager
 def recording() -> Iterator[list[str]]:
@@ -29,7 +26,7 @@ def recording() -> Iterator[list[str]]:
     show = warnings.showwarning
 
     def record(message: Any, *details: Any) -> None:
-        if (text := _sentence(message)) not in texts:
+        if (text := one_line(message).removesuffix(".")) not in texts:
             texts.append(text)
         show(message, *details)
 
@@ -38,11 +35,6 @@ def recording() -> Iterator[list[str]]:
         yield texts
     finally:
         warnings.showwarning = show
-
-
-def _sentence(message: object) -> str:
-    """The first word may be a name, so its case stays."""
-    return f"Warning: {one_line(message).removesuffix('.')}."
 
 
 def class_counts(response: Response) -> list[str]:
@@ -91,25 +83,17 @@ def _direction(model: Model) -> list[str]:
 
 def traits_report(found: dict[str, dict[str, Any] | str], run: Run, level: float) -> str:
     """`found` has each trait's `trait_findings`, or the cause of its failure."""
-    units, signals, failures, cautions = [], [], [], []
+    rows, signals, failures, cautions = [], [], [], []
     measures: dict[str, str] = {}
     for trait, outcome in found.items():
         if isinstance(outcome, str):
-            units.append({"Trait": trait, "Family": "not fitted"})
+            rows.append({"Trait": trait, "Family": "not fitted"})
             failures.append(f"{trait} was not fitted: {outcome}")
             continue
-        units.append({"Trait": trait} | outcome["cells"])
+        rows.append({"Trait": trait} | outcome["cells"])
         signals += [{"Trait": trait if row["Signal"] else ""} | row for row in outcome["signals"]]
         cautions += [(text, trait) for text in outcome["warnings"]]
         measures |= outcome["measure"]
     by_text = pd.DataFrame(cautions, columns=["text", "trait"]).groupby("text", sort=False)["trait"]
-    texts = (
-        failures
-        + run.warnings
-        + [f"{preview(traits, limit=8)}: {text}" for text, traits in by_text]
-    )
-    if hidden := len(texts[_MOST_WARNINGS:]):
-        texts[_MOST_WARNINGS:] = [
-            f"{hidden:,} more are not shown; traits.tsv has the notes on each trait."
-        ]
-    return render_overview(replace(run, warnings=texts), level, "trait", units, signals, measures)
+    notes = failures + [f"{preview(traits, limit=8)}: {text}" for text, traits in by_text]
+    return render_overview(run, level, notes, rows, signals, measures)

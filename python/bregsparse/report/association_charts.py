@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from .._model.schema import Schema, Variants
 from .axes import GREY, feature_axis
 
 if TYPE_CHECKING:
@@ -41,8 +42,12 @@ def manhattan(table: pd.DataFrame, sets: list[np.ndarray], ax: "Axes") -> "Axes"
     """`table` has a row for each feature, and `sets` lists some of those rows."""
     sites = None
     if "position" in table:
-        sites = table["chromosome"].to_numpy(), table["position"].to_numpy()
-    x = feature_axis(ax, len(table), sites, np.arange(len(table)))
+        names = ("chromosome", "position", "counted_allele", "other_allele")
+        none = np.empty(0)
+        sites = Variants(
+            **{name: table[name].to_numpy() for name in names}, imputed=none, means=none
+        )
+    x = feature_axis(ax, Schema(len(table), None, sites), np.arange(len(table)))
     y = _heights(table["p"].to_numpy())
     _dots(ax, x[~np.isnan(y)], y[~np.isnan(y)])
     for number, members in enumerate(sets):

@@ -1,5 +1,6 @@
 """`report.html`: one file with no script and no outside resource."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -20,6 +21,7 @@ from .table import Table
 from .validation import section
 
 _FDR = 0.05
+_MOST_WARNINGS = 30
 
 
 @dataclass(frozen=True)
@@ -34,8 +36,10 @@ class Run:
     record: dict[str, Any]
 
 
-def render(template: str, run: Run, **parts: Any) -> str:
-    """The template extends `base.html.jinja`."""
+def render(template: str, run: Run, notes: Sequence[str] = (), **parts: Any) -> str:
+    """The template extends `base.html.jinja`. Notes are shown as warnings too."""
+    said = " ".join(notes).lower()
+    fresh = [f"Warning: {text}." for text in run.warnings if text.lower() not in said]
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
         autoescape=True,
@@ -44,7 +48,9 @@ def render(template: str, run: Run, **parts: Any) -> str:
         lstrip_blocks=True,
     )
     environment.filters["percent"] = percent
-    return environment.get_template(f"{template}.html.jinja").render(run=run, **parts)
+    return environment.get_template(f"{template}.html.jinja").render(
+        run=run, warnings=[*fresh, *notes], most_warnings=_MOST_WARNINGS, **parts
+    )
 
 
 def _background_sentence(model: Model, level: float) -> str:
@@ -95,22 +101,21 @@ def render_report(
 def render_overview(
     run: Run,
     level: float,
-    unit: str,
-    units: list[Row],
+    notes: list[str],
+    traits: list[Row],
     signals: list[Row],
     measures: dict[str, str],
 ) -> str:
-    """Of many fits, one for each `unit`, such as "trait". The rows begin with the unit's name.
+    """Of many fits, one for each trait. The rows begin with the trait's name.
 
     `measures` gives the meaning of each kind of effect in `signals`.
     """
     return render(
         "overview",
         run,
-        notes=[],
+        notes,
         level=level,
-        unit=unit,
-        units=units,
+        traits=traits,
         signals=signals,
         measures=measures,
     )

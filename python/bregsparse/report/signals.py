@@ -14,7 +14,7 @@ Row = dict[str, str]
 # The key of a line that runs under its row.
 FOOTNOTE = ""
 
-_MOST_MEMBERS_NAMED = 6
+_MOST_RIVALS_NAMED = 5
 
 
 def percent(probability: float) -> str:
@@ -22,6 +22,12 @@ def percent(probability: float) -> str:
     if probability >= 0.995:
         return ">99%"
     return "<1%" if probability < 0.005 else f"{probability:.0%}"
+
+
+def rivals(names: list[str]) -> str:
+    """The footnote of a signal, from its members besides the lead."""
+    named, unnamed = ", ".join(names[:_MOST_RIVALS_NAMED]), len(names[_MOST_RIVALS_NAMED:])
+    return named and f"Or else {named}" + (f" and {unnamed:,} more" if unnamed else "")
 
 
 def _site(row: dict[Any, Any]) -> Row:
@@ -89,12 +95,9 @@ class Findings:
     def signal_rows(self) -> list[Row]:
         headings: list[Row] = []
         for number, members in enumerate(self._sets, start=1):
-            (lead, probability), *rivals = self._named(members[:_MOST_MEMBERS_NAMED])
-            listed = ", ".join(f"{name} ({share})" for name, share in rivals)
-            if unnamed := len(members[_MOST_MEMBERS_NAMED:]):
-                listed += f" and {unnamed:,} more"
+            (lead, probability), *others = self._named(members)
             cells = {"Signal": str(number), "Lead": lead, "Probability": probability}
-            headings.append(cells | {FOOTNOTE: listed and f"Or else {listed}"})
+            headings.append(cells | {FOOTNOTE: rivals([f"{name} ({p})" for name, p in others])})
         return _effect_rows(self._table, self.leads, headings)
 
     def feature_rows(self, features: np.ndarray) -> list[Row]:
