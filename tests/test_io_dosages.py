@@ -1,5 +1,6 @@
 import pickle
 import shutil
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -175,3 +176,22 @@ def test_ids_that_plink_joined_find_their_rows(plink2):
     Path("y.txt").write_text("FID IID y\nh 3 0.5\nf 1 1.5\n")
     joined = join_samples(read_genotypes("g.vcf"), read_table("y.txt"))
     assert joined.traits["y"].to_dict() == {"f_1": 1.5, "h_3": 0.5}
+
+
+@pytest.mark.skipif(not shutil.which("tabix"), reason="tabix is not installed")
+@pytest.mark.parametrize("flags", [[], ["--csi"]])
+def test_an_index_finds_a_region_without_reading_the_rest(tmp_path, flags):
+    records = ["chr1 5 a A G GT 0/1", "chr2 5 b ATTTT A GT 0/1", "chr2 7 c A G GT 1/1"]
+    write_vcf(tmp_path / "g.vcf", [*records, "chr3 5 faulty A G GT 7/7"])
+    subprocess.run(["bgzip", tmp_path / "g.vcf"], check=True)
+    subprocess.run(["tabix", *flags, tmp_path / "g.vcf.gz"], check=True)
+    assert list(read_genotypes(tmp_path / "g", region=["2:6-", "1"]).feature_names) == ["a", "c"]
+
+
+def test_a_prediction_decodes_only_the_variants_that_it_needs(tmp_path, monkeypatch):
+    dosages = write_imputed(tmp_path / "g.vcf")
+    y = np.nan_to_num(dosages[:, 7]) + np.random.default_rng(0).normal(0, 0.2, 80)
+    model = BregmanRegressor(background=False, posterior=False)
+    expected = model.fit(G := read_genotypes(tmp_path / "g.vcf"), y).predict(G)
+    monkeypatch.setattr(genotype_files, "decoded_design", None)
+    assert_array_equal(model.predict(read_genotypes(tmp_path / "g.vcf")), expected)

@@ -133,6 +133,8 @@ def _background_share(
             cause = "a second chromosome" if is_alone else "a response without risk or matched sets"
             raise ValueError(f"associations with a background need {cause}")
         return 0.0
+    if prior.is_expected:
+        _require_few_samples(len(task.rows))
     if chromosomes is not None:
         # The large effects of other chromosomes are the background's too. Without chromosomes
         # they must stay out of it, or each would hide itself.
@@ -143,12 +145,16 @@ def _background_share(
     share = model.solution.share
     if not share.probability or (share.probability < 0.5 and not prior.is_expected):
         return 0.0
-    if len(task.rows) > MAX_SAMPLES:
+    _require_few_samples(len(task.rows))
+    return share.mean / share.probability
+
+
+def _require_few_samples(n: int) -> None:
+    if n > MAX_SAMPLES:
         raise ValueError(
             f"associations with a background take at most {MAX_SAMPLES:,} samples; drop close "
-            "relatives, give principal components as covariates, and pass background=False"
+            "relatives, give principal components as covariates, and do without one"
         )
-    return share.mean / share.probability
 
 
 def _beside_background(

@@ -72,16 +72,31 @@ def _mismatch(owner: str, first: Any, second: Any) -> str | None:
     return f"holds other samples than {owner}, such as {theirs[row]!r} for {ours[row]!r}"
 
 
-def as_features(X: Any) -> Features:
+def as_features(X: Any, columns_only: bool = False) -> Features:
+    """With `columns_only` there can be no pass over X, and genotypes are decoded only as needed."""
     if isinstance(X, Features):
         return X
-    features = _convert(X)
+    if columns_only and isinstance(X, Genotypes) and X.packed is None:
+        features = Features(Design.remote(_Decoder(X), X.shape), X, X.feature_names, X.sample_names)
+    else:
+        features = _convert(X)
     for size, unit in zip(features.shape, ("sample(s)", "feature(s)"), strict=True):
         if size == 0:
             raise ValueError(
                 f"X has 0 {unit} (shape={features.shape}) while a minimum of 1 is required."
             )
     return features
+
+
+@dataclass(frozen=True)
+class _Decoder:
+    genotypes: Genotypes
+
+    def gather(self, features: list[int]) -> np.ndarray:
+        return self.genotypes.take_variants(features).to_numpy()
+
+    def scan(self, request: bytes) -> list[bytes]:
+        raise TypeError("these features were opened for their columns only")
 
 
 def _convert(X: Any) -> Features:

@@ -59,7 +59,7 @@ class LinearPredictor:
     def __init__(
         self, model: Model, X: Any, offset: Any, covariates: Any, strata: Any, average: bool
     ) -> None:
-        fixed, solution, features = model.fixed, model.solution, as_features(X)
+        fixed, solution, features = model.fixed, model.solution, as_features(X, columns_only=True)
         require_as_in_fit(offset, model.has_offset, "offset")
         coding = fixed.coding
         require_as_in_fit(

@@ -13,7 +13,7 @@ import pandas as pd
 from .._extras import require
 from .calls import expected_dosages, require_diploid
 from .chromosomes import Region, spellings
-from .genotype_files import GenotypeFile
+from .genotype_files import GenotypeFile, has_index
 from .names import preview
 from .plink_text import Columns, read_oxford_samples, sample_frame
 from .variants import alt_rows, variant_columns
@@ -69,7 +69,7 @@ class BgenFile(GenotypeFile):
         with self._naming_errors():
             if regions is None:
                 records = list(reader)
-            elif Path(f"{self.path}.bgi").is_file():
+            elif has_index(self.path, ".bgi"):
                 records = [
                     record
                     for region in regions

@@ -149,6 +149,12 @@ class GenotypeFiles:
         vars(self).update(state, _lock=Lock())
 
 
+def has_index(path: Path, *suffixes: str) -> bool:
+    """One that is older than its file could miss variants, and is not used."""
+    indexes = [index for suffix in suffixes if (index := Path(f"{path}{suffix}")).is_file()]
+    return bool(indexes) and all(i.stat().st_mtime >= path.stat().st_mtime - 1 for i in indexes)
+
+
 def decoded_design(blocks: Iterable[tuple[slice, np.ndarray]], shape: tuple[int, int]) -> Design:
     """Two bits a call if all are hard calls, and else float32 with the means filled in."""
     n, p = shape

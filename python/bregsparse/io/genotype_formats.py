@@ -15,6 +15,9 @@ from .plink import FileSet
 from .text import PathLike
 from .vcf import read_vcf
 
+# In the order that decides between files of one prefix.
+_SUFFIXES = (".bed", ".pgen", ".bgen", ".bcf", ".vcf.gz", ".vcf")
+
 
 def read_genotypes(
     path: PathLike | Iterable[PathLike],
@@ -29,7 +32,7 @@ def read_genotypes(
 
     Parameters
     ----------
-    path : a file, the prefix of PLINK's files, or a list of these
+    path : a file, its path without the suffix, or a list of these
         Several files (one per chromosome, say) need the same samples in the same order.
     region : such as "7" or "chr7:1000000-2000000", or a list of these, optional
         Only the variants there are read. Both ends belong to a region.
@@ -57,11 +60,16 @@ def _paths(given: PathLike | Iterable[PathLike]) -> list[Path]:
 
 
 def _source(path: Path) -> FileSet | Path:
-    if format_suffix(path) not in GENOTYPE_SUFFIXES:
-        return FileSet.find(path)
-    if not path.is_file():
-        raise FileNotFoundError(f"there is no file {path}")
-    return path
+    if format_suffix(path) in GENOTYPE_SUFFIXES:
+        if not path.is_file():
+            raise FileNotFoundError(f"there is no file {path}")
+        return path
+    found = [s for s in _SUFFIXES if Path(f"{path}{s}").is_file()]
+    return (
+        Path(f"{path}{found[0]}")
+        if found and found[0] not in (".bed", ".pgen")
+        else FileSet.find(path)
+    )
 
 
 def _open(

@@ -211,5 +211,9 @@ def _or_all(index: np.ndarray | None, length: int) -> np.ndarray:
 def _narrow(index: np.ndarray | None, length: int, key: Any) -> np.ndarray | None:
     if isinstance(key, slice) and key == EVERYTHING:
         return index
-    current = _or_all(index, length)
-    return np.ascontiguousarray(current[selector(key, len(current))])
+    chosen = selector(key, length if index is None else len(index))
+    if index is not None:
+        return np.ascontiguousarray(index[chosen])
+    return (
+        np.arange(*chosen.indices(length), dtype=np.intp) if isinstance(chosen, slice) else chosen
+    )

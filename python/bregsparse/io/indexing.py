@@ -28,7 +28,10 @@ def selector(key: Any, length: int) -> slice | np.ndarray:
         return slice(0, 0)
     if key.ndim != 1:
         raise IndexError(f"indices must have one dimension, not {key.ndim}")
-    chosen = np.arange(length)[key]
+    if key.dtype.kind == "i" and -length <= key.min() and key.max() < length:
+        chosen = key.astype(np.intp) % length  # in a time that does not grow with the length
+    else:
+        chosen = np.arange(length)[key]
     if chosen.size and (np.diff(chosen) == 1).all():
         return slice(int(chosen[0]), int(chosen[-1]) + 1)
     return chosen

@@ -10,7 +10,7 @@ import numpy as np
 from .._extras import require
 from .calls import expected_dosages, require_diploid
 from .chromosomes import Region, chromosome_key
-from .genotype_files import HeldGenotypes
+from .genotype_files import HeldGenotypes, has_index
 from .plink_text import sample_frame
 from .variants import alt_rows, variant_columns
 
@@ -46,7 +46,7 @@ def read_vcf(path: Path, regions: list[Region] | None) -> HeldGenotypes:
 def _records(reader: Any, path: Path, regions: list[Region] | None) -> Iterator[Any]:
     if regions is None:
         yield from reader
-    elif any(Path(f"{path}{suffix}").is_file() for suffix in (".tbi", ".csi")):
+    elif has_index(path, ".tbi", ".csi"):
         for name in reader.seqnames:
             for region in (r for r in regions if r.chromosome == chromosome_key(name)):
                 found = reader(f"{name}:{max(region.start, 1)}-{region.end}")
