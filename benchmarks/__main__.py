@@ -16,7 +16,7 @@ def study_command(name: str) -> click.Command:
     from .report import Settings
 
     study = importlib.import_module(f"{__package__}.studies.{name}")
-    names = [*study.CASES, *getattr(study, "MORE_CASES", ())]  # the tests run CASES alone
+    names = list(study.CASES)
 
     @click.command(name, help=study.__doc__)
     @click.option("--reps", type=click.IntRange(1), help="Data sets or splits for each case.")

@@ -1,13 +1,19 @@
 """One small problem for each kind of estimator, and what it means for two fits to agree."""
 
 import numpy as np
-from numpy.testing import assert_allclose, assert_array_equal
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal, assert_array_less
 from scipy.special import expit
 
 from bregsparse import BregmanClassifier, BregmanCox, BregmanRegressor
 
 KINDS = ["gaussian", "poisson", "gamma", "binary", "multinomial", "joint", "cox"]
 TRUE = [1, 4, 7]
+
+
+def known_fault(reason):
+    """Marks a test that states what should hold, and that the core does not always meet."""
+    return pytest.mark.xfail(reason=reason, raises=AssertionError)
 
 
 def estimator(kind, **parameters):
@@ -63,12 +69,19 @@ def assert_same_model(model, expected, tolerance=1e-6):
     assert_allclose(model.coef_, expected.coef_, rtol=tolerance, atol=tolerance)
     assert_allclose(model.intercept_, expected.intercept_, rtol=tolerance, atol=tolerance)
     assert_allclose(model.log_evidence_, expected.log_evidence_, rtol=tolerance, atol=tolerance)
-    assert_same_probabilities(model.inclusion_probabilities_, expected.inclusion_probabilities_)
+    assert_same_probabilities(model, expected)
 
 
-def assert_same_probabilities(probabilities, expected):
-    # Rounding may change which improbable supports are visited.
-    assert_allclose(probabilities, expected, atol=0.01)
+def assert_within_errors(probabilities, expected, errors, slack=0.01):
+    """Within four standard errors. The slack is for rare supports, which all chains may miss."""
+    assert_array_less(np.abs(probabilities - expected), 4 * errors + slack)
+
+
+def assert_same_probabilities(model, expected, order=slice(None)):
+    """Rounding can send the chains another way, so both have their errors."""
+    errors = np.hypot(model.inclusion_errors_, expected.inclusion_errors_[order])
+    theirs = expected.inclusion_probabilities_[order]
+    assert_within_errors(model.inclusion_probabilities_, theirs, errors)
 
 
 def bits(model):

@@ -252,7 +252,8 @@ def test_categorical_covariates(kind):
 def test_without_an_intercept_every_level_has_its_own_mean():
     X, y = problem("gaussian")
     site = np.resize([*"abc"], 150)
-    model = BregmanRegressor(fit_intercept=False, max_features=0).fit(X, y, covariates=site)
+    model = BregmanRegressor(fit_intercept=False, max_features=0, background=False)
+    model.fit(X, y, covariates=site)
     assert_allclose(model.predict(X[:3], covariates=site[:3]), y.reshape(50, 3).mean(axis=0))
 
 

@@ -10,7 +10,7 @@ from bregsparse import BregmanClassifier, BregmanRegressor
 
 MEANS = {"gaussian": lambda eta: eta, "binomial": expit, "poisson": np.exp}
 EFFECTS = {"gaussian": 0.4, "binomial": 1.0, "poisson": 0.3}
-REAL_DATA = ("leukemia", "oaks")
+REAL_DATA = ("leukemia", "oaks", "pairs", "triples")
 
 
 @pytest.mark.parametrize("rho", [0.5, 0.95])
@@ -32,6 +32,42 @@ def test_probabilities_sets_and_intervals_cover(family, rho):
     assert len(sets) > 50 and len(confident) > 15
     for hits in (confident, sets, coefficients, means, observations):
         assert np.mean(hits) >= 0.87
+
+
+def test_half_of_the_intervals_of_level_one_half_cover():
+    """At this level, too wide shows as clearly as too narrow."""
+    coefficients, observations = [], []
+    for rng in map(np.random.default_rng, range(100)):
+        X, coef = rng.normal(size=(120, 50)), synthetic.signals(50, 4, 1.0, rng)
+        y = rng.normal(X @ coef)
+        model = BregmanRegressor().fit(X[:100], y[:100])
+        coefficients += list(models.within(coef, model.credible_intervals(0.5))[coef != 0])
+        observed = model.predict_interval(X[100:], 0.5, "observation")
+        observations += list(models.within(y[100:], observed))
+    # Three standard errors.
+    assert np.mean(coefficients) == pytest.approx(0.5, abs=0.075)
+    assert np.mean(observations) == pytest.approx(0.5, abs=0.04)
+
+
+@pytest.mark.parametrize("family", MEANS)
+def test_sets_and_probabilities_mean_what_they_say_among_rivals(family):
+    """The one effect is equally likely at each of twenty near-copies, as the prior has it."""
+    covered, stated, best_is_true, best = [], [], [], []
+    for rng in map(np.random.default_rng, range(150)):
+        X, coef = rng.normal(size=(100, 100)), np.zeros(100)
+        X[:, :20] = rng.normal(size=(100, 1)) + 0.15 * X[:, :20]
+        coef[rng.integers(20)] = 2.2 * EFFECTS[family]
+        model = models.fit(synthetic.with_response(X, X @ coef, coef, family, rng))
+        probabilities = model.inclusion_probabilities_
+        best.append(probabilities.max())
+        best_is_true.append(coef[probabilities.argmax()] != 0)
+        for members in model.credible_sets(0.6):
+            covered.append(coef[members].any())
+            stated.append(probabilities[members].sum())
+    assert len(covered) > 130 and np.mean(stated) < 0.75
+    for hits, chances in ((covered, stated), (best_is_true, best)):
+        error = np.sqrt(np.sum(np.multiply(chances, np.subtract(1, chances))))
+        assert abs(np.sum(hits) - np.sum(chances)) < 3 * error
 
 
 @pytest.mark.parametrize("n_signals", [0, 3])

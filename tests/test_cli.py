@@ -188,7 +188,7 @@ def test_screen(study):
         ("--trait height --covariates pheno.csv", "both a trait and a covariate", 1),
         ("--trait height --weights mass", "no column 'mass'", 1),
         ("--trait height --exposure noise", "must be positive", 1),
-        ("--time days --event died --background", "--background does not apply", 1),
+        ("--time days --event died --link log", "--link does not apply", 1),
         ("--time days", "--event", 2),
         ("--trait height --bfile mice", "exclude each other", 2),
         ("--trait height --covariates absent.csv", "absent.csv", 2),

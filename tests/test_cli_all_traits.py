@@ -105,9 +105,11 @@ def test_overwriting_removes_only_the_earlier_run():
     assert "--all-traits" in refusal(f"{ALL} --trait height --out run")
 
 
-def test_the_numeric_traits_of_the_mice(shared_data):
+def test_some_traits_of_the_mice(shared_data):
     folder = shared_data / "mice_hs"
-    table = pd.read_csv(folder / "phenotypes.tsv", sep="\t").drop(columns="CoatColour")
+    table = pd.read_csv(folder / "phenotypes.tsv", sep="\t")
+    # Few mice and traits, since each trait factors a matrix of all pairs of its mice.
+    table = table.loc[::6, ["FID", "IID", "Biochem.HDL", "Biochem.ALP", "albino"]]
     table.to_csv("traits.tsv", sep="\t", index=False)
     run(f"fit --bfile '{folder}/mice' --y traits.tsv --all-traits --out run")
     traits = read_tsv("run/traits.tsv").set_index("trait")

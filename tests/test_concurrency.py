@@ -60,7 +60,6 @@ def test_joblib_workers_with_a_shared_memory_map():
 
 
 ENDLESS_FITS = """
-import joblib
 import numpy as np
 from bregsparse import BregmanRegressor
 
@@ -68,11 +67,14 @@ rng = np.random.default_rng(0)
 y = rng.normal(size=20_000)
 # Sixty billion entries that overlap in memory, so that even one pass is long.
 X = np.lib.stride_tricks.sliding_window_view(rng.normal(size=3_000_000), len(y)).T
-for n_jobs in (1, 2):
+# Here the first passes are brief, and the background's solves take the time.
+tall = X[:, :6000]
+polygenic = y + 0.05 * np.einsum("ij,j->i", tall, rng.normal(size=6000))
+for n_jobs, data in [(1, (X, y)), (2, (X, y)), (1, (tall, polygenic))]:
     model = BregmanRegressor(n_jobs=n_jobs, max_features=1)
     try:
         print("fitting", flush=True)
-        model.fit(X, y)
+        model.fit(*data)
     except KeyboardInterrupt:
         print("interrupted", model.fit(X[:50, :9], X[:50, 2]).selected_, flush=True)
 """
@@ -86,9 +88,9 @@ def test_ctrl_c_stops_a_fit_and_leaves_the_estimator_usable():
         subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as child,
     ):
         try:
-            for _ in range(2):
+            for wait in (0.4, 0.4, 1.0):
                 assert child.stdout.readline() == "fitting\n"
-                time.sleep(0.4)
+                time.sleep(wait)
                 child.send_signal(signal.SIGINT)
                 assert reader.submit(child.stdout.readline).result(10) == "interrupted [2]\n"
         finally:

@@ -113,6 +113,23 @@ def test_fit_many_equals_the_single_machine_one(pair, kind):
         assert_same_model(model, alone, remote, local)
 
 
+@pytest.mark.parametrize("solver", ["dense", "matrix-free"])
+def test_a_background_equals_the_single_machine_one(client, array, genotypes, solver, monkeypatch):
+    monkeypatch.setenv("BREGSPARSE_SOLVER", solver)
+    # Matrix-free, every step is a round trip, and so it gets the smaller task.
+    local = genotypes[:, :100] if solver == "dense" else array[:, :20]
+    remote, rng = spread(local, client, n_blocks=2), np.random.default_rng(4)
+    values = np.asarray(local)
+    y = rng.normal(2 * values[:, 3] + values @ rng.normal(0, 0.2, local.shape[1]))
+    Y = np.column_stack([y, y > np.median(y)])[:, : 2 if solver == "dense" else 1]
+    estimator = BregmanRegressor(background=True)
+    for model, alone in zip(*(fit_many(estimator, X, Y) for X in (remote, local)), strict=True):
+        assert model.background_probability_ > 0.95 and 3 in model.selected_
+        assert_allclose(model.background_share_, alone.background_share_, rtol=1e-6)
+        assert_allclose(model.inclusion_probabilities_, alone.inclusion_probabilities_, atol=1e-6)
+        assert_allclose(model.predict(remote), alone.predict(local), atol=1e-6)
+
+
 def test_screening(pair):
     local, remote = pair
     assert_array_equal(sis(remote, trait(local), 20), sis(local, trait(local), 20))

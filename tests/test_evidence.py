@@ -111,4 +111,5 @@ def test_max_features_caps_the_support_and_warns():
     X, y = problem("gaussian")
     with pytest.warns(UserWarning, match="cap of 2"):
         assert len(BregmanRegressor(max_features=2).fit(X, y).selected_) == 2
-    assert_allclose(BregmanRegressor(max_features=0).fit(X, y).predict(X), y.mean())
+    empty = BregmanRegressor(max_features=0, background=False).fit(X, y)
+    assert_allclose(empty.predict(X), y.mean())

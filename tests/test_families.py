@@ -7,7 +7,7 @@ from scipy import special
 from statsmodels.genmod import families as glm
 
 from bregsparse import BregmanClassifier, BregmanRegressor, _core, families
-from bregsparse._fit import search
+from bregsparse._fit import core
 from bregsparse._fit.task import Observations
 
 LINKS = {
@@ -146,7 +146,7 @@ def test_callables_are_checked(family, cause):
 @pytest.mark.parametrize("n_jobs", [1, 2])
 @pytest.mark.parametrize("calls_before", [0, 20, 60])
 def test_exceptions_of_callables_arrive_intact(calls_before, n_jobs, monkeypatch):
-    monkeypatch.setattr(search, "_LEAST_THREADED_SIZE", 0)
+    monkeypatch.setattr(core, "_LEAST_THREADED_SIZE", 0)
     error, calls = LookupError("the user's own"), []
 
     def variance(mu):

@@ -1,5 +1,6 @@
 """Input past a limit is refused before the memory that it would need is asked for."""
 
+import os
 import subprocess
 import sys
 
@@ -24,21 +25,28 @@ for attempt in (
     lambda: BregmanRegressor().fit(X[:20], wide),
     lambda: BregmanRegressor().fit(X, y, covariates=(ids % 5000).astype(str)),
     lambda: BregmanRegressor(unpenalized=range(50_000)).fit(wide, y[:20]),
-    lambda: BregmanRegressor(background=True).fit(X, y),
+    lambda: BregmanRegressor(background=True).fit(X[:20_000], y[:20_000]),
 ):
     try:
         attempt()
-    except ValueError as error:
-        print(error)
+    except (ValueError, MemoryError) as error:
+        print(repr(error))
+print(BregmanRegressor().fit(X[:99], X[:99, 1] + y[:99]).selected_)
 """
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="caps the address space as Linux does")
 def test_limits_are_refused_under_a_memory_cap():
     child = subprocess.run(
-        [sys.executable, "-c", CAPPED], capture_output=True, text=True, timeout=120
+        [sys.executable, "-c", CAPPED],
+        env=os.environ | {"BREGSPARSE_SOLVER": "dense"},
+        capture_output=True,
+        text=True,
+        timeout=120,
     )
     assert child.returncode == 0, child.stderr
-    causes = ["200000 classes", "2000 responses", "5000 distinct", "unpenalized", "background"]
+    causes = ["200000 classes", "2000 responses", "5000 distinct", "unpenalized"]
+    # The last line is of a fit after them all.
+    causes += ["MemoryError('there is not enough memory for the kinship matrix", "[1]"]
     for cause, message in zip(causes, child.stdout.splitlines(), strict=True):
         assert cause in message

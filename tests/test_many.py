@@ -1,11 +1,11 @@
 import numpy as np
 import pandas as pd
 import pytest
-from cases import assert_same_model, bits, estimator, problem, response, signal
+from cases import assert_same_model, bits, estimator, means, problem, response, signal
 from numpy.testing import assert_allclose
 
 from bregsparse import BregmanClassifier, BregmanRegressor, fit_many
-from bregsparse._fit import batches, search
+from bregsparse._fit import batches, core
 
 
 def traits(kind, count=4, p=60):
@@ -33,6 +33,25 @@ def test_each_trait_gets_the_model_of_its_own_samples(kind, monkeypatch):
         assert len(expected.selected_) > 0
         assert_same_model(model, expected)
         assert_allclose(model.covariate_coef_, expected.covariate_coef_, atol=1e-6)
+
+
+@pytest.mark.parametrize("solver", ["dense", "matrix-free"])
+@pytest.mark.parametrize("kind", ["gaussian", "binary", "cox"])
+def test_each_trait_gets_the_background_of_its_own_samples(kind, solver, monkeypatch):
+    monkeypatch.setenv("BREGSPARSE_SOLVER", solver)
+    X, _ = problem(kind, p=40)
+    rng = np.random.default_rng(1)
+    etas = [signal(X) + X @ rng.normal(0, tiny, 40) for tiny in (0.3, 0.3, 0.0)]
+    Y = np.stack([response(kind, eta, rng) for eta in etas], axis=1).astype(float)
+    Y[:20, 1] = np.nan
+    models = fit_many(estimator(kind, background=True), X, Y)
+    assert models[0].background_share_ > models[2].background_share_ + 0.2
+    for model, y in zip(models, np.moveaxis(Y, 1, 0), strict=True):
+        rows = ~np.isnan(y).reshape(150, -1).any(axis=1)
+        expected = estimator(kind, background=True).fit(X[rows], y[rows])
+        assert_same_model(model, expected, 1e-4)
+        assert_allclose(model.background_share_, expected.background_share_, atol=1e-4)
+        assert_allclose(means(model, X), means(expected, X), atol=0.05)
 
 
 def test_masked_and_structured_traits():
@@ -85,6 +104,6 @@ def test_a_fault_that_all_traits_share_is_an_error():
 
 def test_threads_change_no_bit():
     X, Y = traits("gaussian", 12, p=600)
-    assert X.size * 12 > search._LEAST_THREADED_SIZE
+    assert X.size * 12 > core._LEAST_THREADED_SIZE
     one, two = (fit_many(BregmanRegressor(n_jobs=n), X, Y) for n in (1, 2))
     assert list(map(bits, one)) == list(map(bits, two))

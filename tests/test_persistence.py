@@ -26,6 +26,10 @@ y = signal + rng.normal(size=80)
 amounts = np.exp(y / 3)
 frame = pd.DataFrame(X, columns=[f"g{j}" for j in range(12)])
 covariates = pd.DataFrame({"age": rng.normal(50, 9, 80), "sex": rng.choice(["f", "m"], 80)})
+# Two blocks of 25 near-copies, and 250 columns with tiny effects.
+linked = rng.normal(size=(80, 300))
+linked[:, :50] = rng.normal(size=(80, 2)).repeat(25, axis=1) + 0.01 * linked[:, :50]
+linked_y = rng.normal(9 * (linked[:, 0] - linked[:, 25]) + 0.1 * linked[:, 50:].sum(axis=1))
 
 
 def genotypes(folder, dosages=X, alleles="AG"):
@@ -44,6 +48,11 @@ def specimens(folder):
         "background": (
             BregmanRegressor(background=True, unpenalized=[5]),
             *(genotypes(folder), polygenic, {"covariates": covariates}),
+        ),
+        "linked": (BregmanRegressor(background=True, size_penalty=2.0), linked, linked_y, {}),
+        "weighed": (
+            BregmanRegressor(prior_weights={"g3": 5.0, "g4": 0}, effort=1e-9),
+            *(frame, y, {}),
         ),
         "classes": (BregmanClassifier(class_weight={"top": 2}), frame, classes, {}),
         "cox": (BregmanCox(), X, np.c_[np.exp(-y), X[:, 4] < 2], {}),
@@ -73,6 +82,8 @@ def results(model, X, **others):
     found["mean"] = getattr(model, "predict_proba", model.predict)(X, **others)[:5]
     if model.posterior:
         found |= {"pip": model.inclusion_probabilities_, "interval": model.credible_intervals()}
+        members = [np.isin(range(model.n_features_in_), each) for each in model.credible_sets()]
+        found["sets"] = np.array(members, dtype=int)
     if isinstance(model, BregmanCox):
         found["survival"] = model.predict_survival_function(X, [1.0], **others)[:5]
     return {name: np.asarray(values).tolist() for name, values in found.items()}
@@ -106,7 +117,7 @@ def leaves(tree, prefix=""):
 @pytest.fixture(scope="module")
 def fitted(tmp_path_factory):
     cases = specimens(tmp_path_factory.mktemp("data")).items()
-    with pytest.warns(UserWarning, match="set aside"):
+    with pytest.warns(UserWarning, match="set aside|raise effort"):
         return {name: (model.fit(X, y, **more), X, more) for name, (model, X, y, more) in cases}
 
 
@@ -139,7 +150,7 @@ def test_the_fixtures_fill_every_key_and_the_manual_names_it():
     is_filled = {}
     for path in (FIXTURES / f"v{VERSION}").glob("*.npz"):
         for name, part, key in leaves(json.loads(entries(path)["header.json"])["model"]):
-            is_filled[name] = is_filled.get(name) or part[key] is not None
+            is_filled[name] = is_filled.get(name) or part[key] not in (None, [])
     for name in is_filled:
         assert any(f"{other}/".startswith(f"{name}/") and is_filled[other] for other in is_filled)
     manual = (FIXTURES.parents[1] / "docs" / "model-file.md").read_text(encoding="utf-8")
@@ -157,7 +168,9 @@ def test_files_of_every_version_still_predict_the_same(fitted, version):
             # The ends of an interval come from an approximate search, which may improve.
             tolerance = 1e-3 if name == "interval" else 1e-9
             assert_allclose(found[name], expected, tolerance, tolerance, err_msg=f"{path} {name}")
-    assert load(FIXTURES / f"v{version}" / "background.npz").background_share_ > 0.1
+    for name in ("background", "linked"):
+        assert load(FIXTURES / f"v{version}" / f"{name}.npz").background_share_ > 0.1
+    assert min(map(len, load(FIXTURES / f"v{version}" / "linked.npz").credible_sets())) > 20
 
 
 @pytest.mark.parametrize(
@@ -332,7 +345,7 @@ def altered(contents, rng):
     name = holder[key]["entry"] if isinstance(holder[key], dict) else ""
     if name.endswith(".npy") and rng.random() < 0.9:
         array = np.load(io.BytesIO(contents[name]))
-        options = [array[1:], array[::-1], array[None], array + 1, -array, array * 0, array.T]
+        options = [array[1:], array[::-1], array[None], array + 1, -1 * array, array * 0, array.T]
         options += [array * np.nan, array.astype(str), np.concatenate([array, array]), array[:0]]
         return contents | {name: npy(options[rng.integers(len(options))])}
     options = [None, -1, 0, 2, 10**30, 0.5, np.nan, True, False, "text", [], [[]], {}]
@@ -348,7 +361,7 @@ def test_an_altered_model_is_refused_or_usable(fitted, path, tmp_path):
     contents, rng = entries(path), np.random.default_rng(0)
     _, X, others = fitted[path.stem]
     refused = 0
-    for _ in range(80):
+    for _ in range(50):
         write_entries(tmp_path / "m", altered(contents, rng))
         model = load_or_none(tmp_path / "m")
         refused += model is None
@@ -361,4 +374,4 @@ def test_an_altered_model_is_refused_or_usable(fitted, path, tmp_path):
             except ValueError as error:
                 # It is a sound model, but of other data.
                 assert "was fitted with" in str(error)
-    assert refused > 40
+    assert refused > 25

@@ -37,7 +37,7 @@ def test_rescaling_one_response_changes_nothing():
     model.fit(X, (Y + 50) * units, weights, offset=offset * units, covariates=covariates)
     assert set(TRUE) <= set(model.selected_)
     assert_allclose(model.coef_ / units[:, None], expected.coef_, atol=1e-6)
-    assert_same_probabilities(model.inclusion_probabilities_, expected.inclusion_probabilities_)
+    assert_same_probabilities(model, expected)
 
 
 def test_more_responses_than_samples():
@@ -97,17 +97,18 @@ def test_multinomial_with_an_offset_maximizes_the_likelihood():
     assert_allclose(model.predict_proba(X, offset=offset), np.exp(logs(best.x)), atol=1e-5)
 
 
-def test_relabelling_classes_changes_nothing():
+@pytest.mark.parametrize("calibrate", [False, True])
+def test_relabelling_classes_changes_nothing(calibrate):
     X, y = problem("multinomial")
     weights, offset, covariates = extras()
-    expected = BregmanClassifier().fit(X, y, weights, offset=offset, covariates=covariates)
+    expected, model = (BregmanClassifier(calibrate=calibrate) for _ in range(2))
+    expected.fit(X, y, weights, offset=offset, covariates=covariates)
     labels, order = np.array(["c", "a", "b"]), [1, 2, 0]
-    model = BregmanClassifier()
     model.fit(X, labels[y], weights, offset=offset[:, order], covariates=covariates)
     assert set(TRUE) <= set(model.selected_)
     assert_allclose(model.coef_, expected.coef_[order], atol=1e-6)
     assert_allclose(model.log_posterior_, expected.log_posterior_)
-    assert_same_probabilities(model.inclusion_probabilities_, expected.inclusion_probabilities_)
+    assert_same_probabilities(model, expected)
 
 
 def test_swapping_two_classes_flips_the_signs():
@@ -123,5 +124,6 @@ def test_class_weights_set_the_shares_of_the_classes(kind):
         ("balanced", np.ones(len(counts))),
         ({0: 3}, counts * [3, 1, 1][: len(counts)]),
     ):
-        model = BregmanClassifier(class_weight=class_weight, max_features=0).fit(X, y)
+        model = BregmanClassifier(class_weight=class_weight, max_features=0, background=False)
+        model.fit(X, y)
         assert_allclose(model.predict_proba(X[:1])[0], shares / shares.sum(), atol=1e-6)

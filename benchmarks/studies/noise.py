@@ -73,9 +73,7 @@ CASES: dict[str, Callable[[int, Generator], Problem]] = {
     "negative-binomial-mean0.3": partial(counts, 0.3, 0.2),
     "negative-binomial-mean5": partial(counts, 5, 0.2),
     "oaks-permuted": partial(permuted, "oaks"),
-}
-# Samples that are not exchangeable, and aggregated ones.
-MORE_CASES: dict[str, Callable[[int, Generator], Problem]] = {
+    # Samples that are not exchangeable, and aggregated ones.
     "wild-row": unlike.wild_row,
     "spread-rows": unlike.spread_rows,
     "noisy-group": unlike.noisy_group,
@@ -116,13 +114,11 @@ def _outcome(problem: Problem) -> tuple[bool, bool, int]:
 
 def run(settings: Settings) -> None:
     rows: list[Row] = []
-    count, designs = settings.count(10), CASES | MORE_CASES
-    for case in settings.chosen(designs):
+    count = settings.count(10)
+    for case in settings.chosen(CASES):
         with skip_without_data(case):
             noise, strong = (
-                np.array(
-                    [_outcome(designs[case](k, r)) for r in settings.rngs(f"{case}{k}", count)]
-                )
+                np.array([_outcome(CASES[case](k, r)) for r in settings.rngs(f"{case}{k}", count)])
                 for k in (0, 3)
             )
             found, target = strong[:, 2], 2.5

@@ -45,6 +45,7 @@ class Run:
 
 @contextmanager
 def running(settings: Settings, features: Features, n_tasks: int = 1) -> Iterator[Run]:
+    features.persist()
     n, p = features.shape
     threads = settings.threads if n * p * n_tasks >= _LEAST_THREADED_SIZE else 1
     if not settings.verbose:
@@ -81,9 +82,9 @@ def _copied(kind: type[T], source: object, **others: Any) -> T:
 def _as_solution(task: Task, found: _core.Outcome) -> Solution:
     data, modes = task.observations, _copied(Supports, found.modes)
     is_classifier = task.loss.name in _CLASS_LOSSES and not (data.y % 1).any()
-    is_nearly_separated = found.is_separated or (
-        is_classifier and found.loss < _NEARLY_SEPARATED * found.null_loss
-    )
+    # Below the second bound no sample is misclassified, as where the covariates alone separate.
+    least_loss = max(_NEARLY_SEPARATED * found.null_loss, np.log(2) * data.weights.min())
+    is_nearly_separated = found.is_separated or bool(is_classifier and found.loss < least_loss)
     posterior = None
     if found.posterior is not None:
         posterior = _copied(

@@ -33,6 +33,11 @@ class Features:
         is_remote = hasattr(self.values, "remote_design")
         return (self.values if is_remote else self.design).products(vectors)
 
+    def persist(self) -> None:
+        """Starts to load lazy blocks, which a fit would else compute for each column it reads."""
+        if hasattr(self.values, "remote_design"):
+            self.values.persist()
+
     def require_same_order(self, **others: Any) -> None:
         """Refuses pandas objects whose index lists other samples than X's, or another order."""
         named = [("X", self.sample_ids)] if self.sample_ids is not None else []

@@ -115,6 +115,8 @@ def _check_supports(supports: Supports, name: str, model: Model) -> None:
     places = np.arange(n_members) - starts[supports.owners]
     is_placed = np.minimum(supports.members, n_fixed) == np.minimum(places, n_fixed)
     require(is_placed.all(), f"{name}/members does not list the fixed terms first")
+    pairs = supports.owners * supports.n_terms + supports.members
+    require(len(np.unique(pairs)) == n_members, f"{name}/members lists a term twice")
     _floats(supports.coef, f"{name}/coef", n_members, len(model.solution.outputs))
     for field in ("evidence", "score"):
         _shaped(getattr(supports, field), f"{name}/{field}", "f", count)

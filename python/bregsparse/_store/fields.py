@@ -67,7 +67,7 @@ def _read(stored: Any, kind: Any, name: str) -> Any:
         return [_read(item, kind.kind, name) for item in stored]
     if isinstance(kind, Record):
         return kind.read(stored, name)
-    require(
-        type(stored) is kind or (type(stored), kind) == (int, float), f"{name} has a wrong type"
-    )
+    if (type(stored), kind) == (int, float):
+        return float(stored)
+    require(type(stored) is kind, f"{name} has a wrong type")
     return stored
