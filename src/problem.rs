@@ -34,6 +34,19 @@ pub struct Model {
 }
 
 impl Model {
+    pub fn with_divergence(&self, divergence: Arc<dyn Divergence>) -> Self {
+        let Response {
+            y, weights, offset, ..
+        } = &self.response;
+        Self {
+            divergence,
+            response: Response::new(y.clone(), weights.clone(), offset.clone()),
+            fixed: self.fixed.clone(),
+            start: self.start.clone(),
+            ..*self
+        }
+    }
+
     pub fn n_outputs(&self) -> usize {
         self.response.offset.len()
     }

@@ -1,18 +1,20 @@
 //! The strength of the background for one support, and the joint mode of both at that strength.
 //!
 //! Each step is a weighted least-squares problem about the current linear predictor, as in
-//! penalised quasi-likelihood (Breslow and Clayton, 1993). For least squares one step is exact.
+//! penalised quasi-likelihood (Breslow and Clayton, 1993), with a term that makes its g Laplace's.
+//! For least squares one step is exact.
 
 use std::sync::Arc;
 
 use super::kinship::Kinship;
 use super::profile::{Profile, Working, median};
 use super::{Background, Grid, Solver};
-use crate::divergence::Expansion;
+use crate::divergence::{Coupling, Expansion};
 use crate::error::Result;
 use crate::geometry::Absorbed;
 use crate::kernels::{
-    Columns, add_combination, add_scaled, cross, dot, map_rows, slices, sums_of, total, zeros,
+    Columns, add_combination, add_scaled, cross, dot, map_rows, slices, sum_of, sums_of, total,
+    zeros,
 };
 use crate::linalg::Cholesky;
 use crate::problem::{Model, Origin};
@@ -25,7 +27,7 @@ const MAX_STEPS: usize = 100;
 /// g and the system are renewed while the curvature moves by more than this share of its total,
 /// and so many times at most. Later steps keep them, and still lead to the exact mode for that g.
 const DRIFT_TOLERANCE: f64 = 0.05;
-const MAX_RENEWALS: usize = 10;
+const MAX_RENEWALS: usize = 15;
 /// The steps end when one gains less than this in log posterior.
 const TOLERANCE: f64 = 0.01;
 /// No row's curvature is taken to be less than this share of the mean.
@@ -63,6 +65,8 @@ pub struct Solved {
 struct System {
     weights: Vec<f64>,
     background: Background,
+    /// The variance of a row's u given all other rows, over the dispersion.
+    cavity_variance: f64,
     /// Of the terms.
     absorbed: Vec<Absorbed>,
     /// Of their Gram matrix plus the ridges.
@@ -115,11 +119,65 @@ impl JointMode {
         })
     }
 
-    fn expand(&self, model: &Model, point: &Point) -> Result<Option<Expansion>> {
+    fn linear_predictor(&self, model: &Model, point: &Point) -> Columns {
         let (mut eta, m) = (model.response.offset.clone(), model.n_outputs());
         add_combination(&slices(&self.terms), |j, a| point.coef[j * m + a], &mut eta);
         (eta.iter_mut().zip(&point.effects)).for_each(|(eta, u)| add_scaled(eta, 1.0, u));
-        model.divergence.expand(&model.response, &eta, self.shape)
+        eta
+    }
+
+    /// With the shape held still, since at the joint mode u has absorbed what it should measure.
+    fn expand_at(&self, model: &Model, eta: &Columns) -> Result<Option<Expansion>> {
+        let held = model.divergence.with_shape(self.shape);
+        (held.as_ref().unwrap_or(&model.divergence)).expand(&model.response, eta, self.shape)
+    }
+
+    fn expand(&self, model: &Model, point: &Point) -> Result<Option<Expansion>> {
+        self.expand_at(model, &self.linear_predictor(model, point))
+    }
+
+    /// The least-squares problem holds the curvature still, but it moves with the mode as g does.
+    /// Returns what that adds to the slope of Laplace's evidence in log g.
+    async fn curvature_slope(
+        &self,
+        context: &mut Context<'_>,
+        system: &System,
+        expansion: &Expansion,
+    ) -> Result<f64> {
+        const NUDGE: f64 = 0.05;
+        let (model, effects) = (&context.problem.model, &self.point.effects);
+        let absorbed = system.background.solver.absorb(context, effects, 0).await?;
+        let mut eta = self.linear_predictor(model, &self.point);
+        for ((eta, u), absorbed) in eta.iter_mut().zip(effects).zip(&absorbed) {
+            *eta = map_rows([eta, u, &absorbed.effect], |[eta, u, part]| {
+                eta + NUDGE * (u - part)
+            });
+        }
+        let (cavity, m) = (system.cavity_variance, effects.len() as f64);
+        let slope = |nudged: Expansion| {
+            let change = sum_of([&nudged.weights, &expansion.weights], move |[new, old]| {
+                (new - old) * cavity / (1.0 + cavity * old)
+            });
+            -0.5 * m * change / NUDGE
+        };
+        Ok(self.expand_at(model, &eta)?.map_or(0.0, slope))
+    }
+
+    /// Profiles the shape where each row's own say in u is taken out of its linear predictor.
+    fn update_shape(
+        &mut self,
+        model: &Model,
+        system: &System,
+        expansion: &Expansion,
+    ) -> Result<()> {
+        if model.divergence.with_shape(self.shape).is_some() {
+            let mut eta = self.linear_predictor(model, &self.point);
+            add_scaled(&mut eta[0], -system.cavity_variance, &expansion.residual[0]);
+            let held_out = model.divergence.expand(&model.response, &eta, self.shape)?;
+            self.shape =
+                held_out.map_or(self.shape, |held_out| 0.5 * (held_out.shape + self.shape));
+        }
+        Ok(())
     }
 
     /// What the priors add to the loss.
@@ -148,35 +206,48 @@ impl JointMode {
         };
         let (mut current, mut n_renewals): (Option<System>, usize) = (None, 0);
         for step in 1.. {
-            let least =
-                LEAST_CURVATURE * total(&expansion.weights) / expansion.weights.len() as f64;
-            let weights = map_rows([&expansion.weights], move |[w]| w.max(least));
-            let is_fresh = |system: &System| {
-                let [all, drift] = sums_of([&system.weights, &weights], |[old, new]| {
-                    [new, (old - new).abs()]
-                });
-                drift <= DRIFT_TOLERANCE * all || n_renewals == MAX_RENEWALS
+            let mut slope = (0.0, 1.0);
+            let is_stale = |system: &mut System| {
+                n_renewals < MAX_RENEWALS && system.has_drifted(expansion_weights(&expansion))
             };
-            let kept = current.take().filter(is_fresh);
-            let curvature = kept.as_ref().map_or(&weights, |system| &system.weights);
+            if let Some(system) = current.take_if(is_stale) {
+                slope = (
+                    self.curvature_slope(context, &system, &expansion).await?,
+                    system.background.solver.strength,
+                );
+                self.update_shape(&plain.model, &system, &expansion)?;
+                expansion = self.expand(&plain.model, &self.point)?.unwrap_or(expansion);
+            }
+            let weights = current.as_ref().map_or_else(
+                || expansion_weights(&expansion),
+                |system| system.weights.clone(),
+            );
             let parts = self.point.effects.iter().zip(&expansion.residual);
             let responses: Columns = parts
-                .map(|(u, r)| map_rows([u, r, curvature], |[u, r, w]| u + r / w))
+                .map(|(u, r)| map_rows([u, r, &weights], |[u, r, w]| u + r / w))
                 .collect();
-            let is_renewed = kept.is_none();
-            let system = match kept {
-                Some(system) => system,
+            let (mut system, solved) = match current.take() {
+                Some(system) => {
+                    let solved = system
+                        .background
+                        .solver
+                        .absorb(context, &responses, responses.len())
+                        .await?;
+                    (system, solved)
+                }
                 None => {
-                    match System::new(context, grid, kinship, &self, weights, &responses).await? {
-                        Some(system) => system,
+                    n_renewals += 1;
+                    match System::new(context, grid, kinship, &self, (weights, &responses), slope)
+                        .await?
+                    {
+                        Some(both) => both,
                         None => return Ok(None),
                     }
                 }
             };
-            n_renewals += usize::from(is_renewed);
 
             let g = system.background.solver.strength;
-            let target = system.minimize(context, &self, &responses).await?;
+            let target = system.minimize(&self, solved);
             let before = expansion.loss + self.penalty(&self.point, g);
             let mut gain = 0.0;
             for halvings in 0..30 {
@@ -184,7 +255,7 @@ impl JointMode {
                 if let Some(next) = self.expand(&plain.model, &point)? {
                     gain = before - next.loss - self.penalty(&point, g);
                     if gain >= 0.0 {
-                        (self.point, self.shape, expansion) = (point, next.shape, next);
+                        (self.point, expansion) = (point, next);
                         break;
                     }
                 }
@@ -195,6 +266,7 @@ impl JointMode {
                 current = Some(system);
                 continue;
             }
+            system.background.log_constant += anisotropy(&expansion, system.cavity_variance);
             return Ok(Some(Solved {
                 features: self.features.clone(),
                 mode: self,
@@ -205,7 +277,62 @@ impl JointMode {
     }
 }
 
+fn expansion_weights(expansion: &Expansion) -> Vec<f64> {
+    let least = LEAST_CURVATURE * total(&expansion.weights) / expansion.weights.len() as f64;
+    map_rows([&expansion.weights], move |[w]| w.max(least))
+}
+
+/// The variance κ at which rows of these weights have this mean leverage, κw / (1 + κw).
+fn cavity_variance(weights: &[f64], leverage: f64) -> f64 {
+    let unit = weights.len() as f64 / total(weights);
+    let (mut low, mut high) = (-20.0, 20.0);
+    for _ in 0..24 {
+        let middle: f64 = 0.5 * (low + high);
+        let variance = unit * middle.exp();
+        let sum = sum_of([weights], move |[w]| variance * w / (1.0 + variance * w));
+        *(if sum < leverage * weights.len() as f64 {
+            &mut low
+        } else {
+            &mut high
+        }) = middle;
+    }
+    unit * f64::exp(low)
+}
+
+/// The system gives all of a row's outputs their mean curvature, which overstates log det where a
+/// row is in doubt between a few classes only. Returns what that takes from the evidence.
+fn anisotropy(expansion: &Expansion, cavity_variance: f64) -> f64 {
+    let Coupling::Outputs(coupling) = &expansion.coupling else {
+        return 0.0;
+    };
+    let m = expansion.residual.len();
+    let of_row = |(i, weight): (usize, &f64)| {
+        let entry = |at: usize| {
+            let (a, b) = ((at / m).max(at % m), (at / m).min(at % m));
+            f64::from(a == b) + cavity_variance * coupling.pairs[a * (a + 1) / 2 + b][i]
+        };
+        let mean = m as f64 * (cavity_variance * weight).ln_1p();
+        Cholesky::new((0..m * m).map(entry).collect(), m)
+            .map_or(0.0, |own| mean - own.log_determinant())
+    };
+    0.5 * expansion
+        .weights
+        .iter()
+        .enumerate()
+        .map(of_row)
+        .sum::<f64>()
+}
+
 impl System {
+    fn has_drifted(&self, weights: Vec<f64>) -> bool {
+        let [all, drift] = sums_of([&self.weights, &weights], |[old, new]| {
+            [new, (old - new).abs()]
+        });
+        drift > DRIFT_TOLERANCE * all
+    }
+
+    /// Also solves for the responses. `slope` is [`JointMode::curvature_slope`], and its g.
+    ///
     /// Copies of a row, or a weight in their place, say that the same X gave the same y again, as
     /// if there were no noise. So the evidence about g counts each distinct row once.
     async fn new(
@@ -213,9 +340,9 @@ impl System {
         grid: &Grid,
         kinship: &Arc<Kinship>,
         mode: &JointMode,
-        weights: Vec<f64>,
-        responses: &Columns,
-    ) -> Result<Option<Self>> {
+        (weights, responses): (Vec<f64>, &Columns),
+        (slope, slope_at): (f64, f64),
+    ) -> Result<Option<(Self, Vec<Absorbed>)>> {
         let (problem, terms) = (context.problem, &mode.terms);
         let (response, n) = (&problem.model.response, context.total_weight);
         let distinct = context.equal_rows().await.split_by(&response.y);
@@ -251,16 +378,24 @@ impl System {
         }
         let profile = once_each.as_ref().unwrap_or(&weighted);
         let mut log_posteriors = profile.log_posteriors(grid);
+        // Linear in log g near where it was measured, and level far from there.
+        let tilt = |at: usize| {
+            2.0 * unit * slope * (0.5 * (grid.strengths[at] * unit / slope_at).ln()).tanh()
+        };
+        (log_posteriors.iter_mut().enumerate()).for_each(|(at, log)| *log += tilt(at));
         let at = median(&log_posteriors);
         log_posteriors
             .iter_mut()
-            .for_each(|log| *log -= profile.log_likelihoods[at]);
+            .for_each(|log| *log -= profile.log_likelihoods[at] + tilt(at));
 
         let g = grid.strengths[at] * unit;
         let Some(solver) = Solver::new(kinship, &weights, g) else {
             return Ok(None);
         };
-        let absorbed = solver.absorb(context, terms, 0).await?;
+        let mut solved = solver
+            .absorb(context, &[&responses[..], terms].concat(), responses.len())
+            .await?;
+        let absorbed = solved.split_off(responses.len());
         let duals: Vec<&[f64]> = absorbed.iter().map(|own| &own.dual[..]).collect();
         let mut gram = cross(&duals, &slices(terms)).concat();
         let volume =
@@ -289,24 +424,20 @@ impl System {
                 / (g * dot(&weighted.trace.nodes, &weighted.trace.weights)),
             held_out_variance: (noise_share.recip() - 1.0) / mean_curvature,
         };
-        Ok(Some(Self {
+        let system = Self {
+            cavity_variance: cavity_variance(&weights, 1.0 - noise_share),
             weights,
             background,
             absorbed,
             factor,
-        }))
+        };
+        Ok(Some((system, solved)))
     }
 
-    /// The generalised least-squares step. `responses` leave out the terms at their present
-    /// coefficients.
-    async fn minimize(
-        &self,
-        context: &mut Context<'_>,
-        mode: &JointMode,
-        responses: &Columns,
-    ) -> Result<Point> {
-        let (m, solver) = (responses.len(), &self.background.solver);
-        let solved = solver.absorb(context, responses, m).await?;
+    /// The generalised least-squares step, from what is absorbed of the responses. Those leave out
+    /// the terms at their present coefficients.
+    fn minimize(&self, mode: &JointMode, solved: Vec<Absorbed>) -> Point {
+        let (m, solver) = (solved.len(), &self.background.solver);
         let duals: Vec<&[f64]> = solved.iter().map(|own| &own.dual[..]).collect();
         let mut step = cross(&duals, &slices(&mode.terms)).concat();
         (0..step.len()).for_each(|i| step[i] -= mode.ridges[i / m] * mode.point.coef[i]);
@@ -317,11 +448,11 @@ impl System {
             .flatten()
             .for_each(|x| *x *= solver.strength);
         add_scaled(&mut step, 1.0, &mode.point.coef);
-        Ok(Point {
+        Point {
             coef: step,
             effects,
             sources,
-        })
+        }
     }
 
     /// The effects and duals of `start`, plus `sign` times what is absorbed of the terms at `coef`.
@@ -388,6 +519,8 @@ impl Solved {
         };
         let start = point.coef[..original.null.coef.len()].to_vec();
         let (model, control) = (original.model.clone(), context.control.clone());
+        let held = model.divergence.with_shape(mode.shape);
+        let model = held.map_or(model.clone(), |held| Arc::new(model.with_divergence(held)));
         let mut fitter = Fitter::new(
             model,
             fixed,

@@ -13,7 +13,6 @@ mod solver;
 #[cfg(test)]
 mod tests;
 
-use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -22,12 +21,15 @@ pub use solver::Solver;
 
 use crate::error::{Error, Result};
 use crate::guard::calibrate;
-use crate::kernels::log_sum_exp;
+use crate::kernels::{log_sum_exp, softmax, sums_of};
 use crate::search::{Component, Context, Growth, grow};
 use crate::status::Shortfall;
 use joint_mode::JointMode;
 use kinship::Kinship;
 
+/// The model without a background counts for nothing if its mass seems this far below another's, in
+/// log, or the reverse. That is generous, since masses are judged from single moves.
+pub const HOPELESS: f64 = 15.0;
 const MAX_SEARCHES: usize = 6;
 /// The values of g at hand stand for a support if they give its evidence over all g to within this
 /// much, in log. One within so many places of the grid does in any case.
@@ -46,6 +48,15 @@ pub struct Background {
     pub held_out_variance: f64,
     /// The share of its curvature that the average column keeps.
     pub curvature_share: f64,
+}
+
+impl Background {
+    /// The posterior standard deviation.
+    fn spread_of_share(&self, grid: &Grid) -> f64 {
+        let columns = [&softmax(&self.log_posteriors)[..], &grid.shares];
+        let [mean, square] = sums_of(columns, |[p, share]| [p * share, p * share * share]);
+        (square - mean * mean).max(0.0).sqrt()
+    }
 }
 
 /// For each component with a background, the places in the grid that are nearest to its own.
@@ -119,12 +130,22 @@ pub async fn search(
 ) -> Result<Vec<Component>> {
     let kinship = Arc::new(Kinship::new(context).await?);
     let mut components: Vec<Component> = Vec::new();
-    let mut starts = VecDeque::from([JointMode::at(plain, &plain.scorer.fitter.null)?]);
-    if is_plain_finished {
-        starts.push_back(JointMode::at(plain, &plain.scorer.best())?);
-    }
+    let mut next = Some(JointMode::at(plain, &plain.scorer.fitter.null)?);
+    let mut last = is_plain_finished
+        .then(|| JointMode::at(plain, &plain.scorer.best()))
+        .transpose()?;
     let (mut tried, mut n_searches) = (Vec::new(), 0);
-    while let Some(start) = starts.pop_front() {
+    loop {
+        weigh(&mut components);
+        let is_plain_hopeful = components
+            .iter()
+            .all(|c| c.log_mass() < plain.log_mass() + HOPELESS);
+        let Some(start) = next
+            .take()
+            .or_else(|| last.take().filter(|_| is_plain_hopeful))
+        else {
+            break;
+        };
         if tried.contains(&start.features) {
             continue;
         }
@@ -153,8 +174,17 @@ pub async fn search(
             Err(Error::NoValidStart | Error::OnTheEdge) => continue,
             other => other?,
         };
+        let first_loss = component.scorer.best().loss;
         finish(context, &mut component).await?;
-        starts.push_front(JointMode::at(&component, &component.scorer.best())?);
+        let (best, own) = (component.scorer.best(), component.background.as_deref());
+        // Features that explain a share of the loss move the background's by about as much. Where
+        // a profile takes many passes, it is not repeated for less than its own spread.
+        let change = (best.loss / first_loss).ln().abs();
+        if !(component.is_matrix_free()
+            && own.is_some_and(|own| change < own.spread_of_share(grid)))
+        {
+            next = Some(JointMode::at(&component, &best)?);
+        }
         let score = |c: &Component| {
             let own = c.background.as_ref().expect("these have one");
             c.scorer.best_score() - c.scorer.log_offset + own.log_constant
@@ -165,7 +195,6 @@ pub async fn search(
             None => components.push(component),
         }
     }
-    weigh(&mut components);
     Ok(components)
 }
 

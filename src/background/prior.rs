@@ -8,8 +8,9 @@ use crate::search::{Component, Context};
 const LOG_ODDS: (f64, f64) = (-12.0, 6.0);
 const STEP: f64 = 0.025;
 /// Unless a background is expected, its effects are too small to detect one by one: each may add
-/// at most this much to its own feature's χ². Larger ones are for the sparse part to select.
-const MAX_CHI2_EACH: f64 = 2.0;
+/// at most this much to its own feature's χ², and with those of the feature's near-copies at most
+/// the second. Larger ones are for the sparse part to select.
+const MAX_CHI2: (f64, f64) = (2.0, 10.0);
 /// The background is fitted from this approximate probability on: where columns are unrelated, so
 /// that a background is nearly noise and changes little; and where they are related.
 const LEAST_PROBABILITY: [f64; 2] = [0.8, 0.005];
@@ -33,7 +34,10 @@ impl Grid {
         let noise = prior.latent_variance.unwrap_or(mean_curvature.recip());
         let largest = match prior.is_expected || prior.kinship.is_some() {
             true => f64::INFINITY,
-            false => MAX_CHI2_EACH * context.n_candidates as f64 / curvature,
+            false => {
+                (MAX_CHI2.0 * context.n_candidates as f64).min(MAX_CHI2.1 / context.copy_share)
+                    / curvature
+            }
         };
         let mut grid = Self {
             mean_curvature,

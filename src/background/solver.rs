@@ -12,7 +12,7 @@ use crate::status::Shortfall;
 
 /// Conjugate gradients stop when the relative error of xᵀa is surely below this: for a column, and
 /// for a response, whose xᵀa is the whole loss.
-const TOLERANCES: [f64; 2] = [5e-3, 1e-6];
+const TOLERANCES: [f64; 2] = [1e-2, 1e-5];
 const MAX_ITERATIONS: usize = 300;
 /// So many systems share each pass.
 const BATCH: usize = 96;

@@ -94,6 +94,11 @@ pub trait Divergence: Send + Sync {
     /// [`Expansion::shape`] at some η nearby.
     fn expand(&self, response: &Response, eta: &Columns, shape: f64) -> Result<Option<Expansion>>;
 
+    /// The same loss with its shape held at this value; `None` if it profiles no shape.
+    fn with_shape(&self, _shape: f64) -> Option<Arc<dyn Divergence>> {
+        None
+    }
+
     /// Whether the expansion is exact everywhere.
     fn is_quadratic(&self) -> bool {
         false

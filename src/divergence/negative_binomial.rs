@@ -1,5 +1,7 @@
 //! ψ″(x) = 1 / (x + x²/θ): overdispersed counts, with θ given or profiled out.
 
+use std::sync::Arc;
+
 use super::poisson::{Poisson, kullback_leibler};
 use super::separable::chain;
 use super::{Coupling, Divergence, Expansion, Generator, Link, Response, Terms};
@@ -35,6 +37,8 @@ impl Generator for NegativeBinomial {
 /// The whole likelihood at its best θ, less Poisson's constant. The shape is 1/θ; 0 is Poisson.
 pub struct ProfiledNegativeBinomial {
     pub link: Link,
+    /// Given one, nothing is profiled.
+    pub shape: Option<f64>,
 }
 
 /// log Γ(x + 1) less Stirling's formula, and its first two derivatives.
@@ -145,6 +149,11 @@ fn profile(response: &Response, mean: &[f64], previous: f64) -> (f64, f64) {
 }
 
 impl Divergence for ProfiledNegativeBinomial {
+    fn with_shape(&self, shape: f64) -> Option<Arc<dyn Divergence>> {
+        let (link, shape) = (self.link, Some(shape));
+        Some(Arc::new(Self { link, shape }))
+    }
+
     fn expand(&self, response: &Response, eta: &Columns, shape: f64) -> Result<Option<Expansion>> {
         let (y, frequencies) = (&response.y[0], &response.weights);
         let (mean, slope) = self.link.means_and_slopes(&eta[0]);
@@ -156,7 +165,11 @@ impl Divergence for ProfiledNegativeBinomial {
         if !poisson.is_finite() || sum_of([&curvature], |[c]| c.abs() - c) != 0.0 {
             return Ok(None);
         }
-        let (shape, excess) = profile(response, &mean, shape);
+        let (shape, excess) = match self.shape {
+            None => profile(response, &mean, shape),
+            Some(0.0) => (0.0, 0.0),
+            Some(shape) => (shape, excess_loss(response, &mean, shape.recip())[0]),
+        };
         let loss = if shape > 0.0 && poisson > 1e7 {
             // The excess cancels nearly all of Poisson's loss, and the sum would be noise.
             let theta = shape.recip();

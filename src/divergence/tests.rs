@@ -140,7 +140,10 @@ fn every_family_and_link_has_the_gradient_and_expected_curvature_of_its_loss() {
 
 #[test]
 fn the_loss_follows_its_gradient_far_into_the_tails() {
-    let profiled = ProfiledNegativeBinomial { link: Link::Log };
+    let profiled = ProfiledNegativeBinomial {
+        link: Link::Log,
+        shape: None,
+    };
     let cases: [(&dyn Divergence, &[f64]); 9] = [
         (
             &separable("bernoulli", 0.0, "logit"),
@@ -195,7 +198,10 @@ fn the_profiled_negative_binomial_has_the_gradient_of_its_loss() {
     let counts = map_rows([&uniform(N, 0.0, 3.5, 1)], |[x]| x.exp_m1().floor());
     let response = response(vec![counts], uniform(N, 0.3, 3.0, 2));
     for link in [Link::Log, Link::Sqrt, Link::Identity] {
-        let (divergence, eta) = (ProfiledNegativeBinomial { link }, uniform(N, 1.0, 3.0, 3));
+        let (divergence, eta) = (
+            ProfiledNegativeBinomial { link, shape: None },
+            uniform(N, 1.0, 3.0, 3),
+        );
         assert!(expand(&divergence, &response, &eta).shape > 0.0);
         // θ is found to about four digits.
         assert_gradient(&divergence, &response, &eta, 2e-3);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 pub use outcome::{BackgroundEffects, Outcome, PosteriorSummary, Supports};
 
-use crate::background::{self, Grid, Screening};
+use crate::background::{self, Grid, HOPELESS, Screening};
 use crate::control::Control;
 use crate::error::Result;
 use crate::guard::calibrate;
@@ -17,9 +17,8 @@ use crate::search::moves::polish;
 use crate::search::{Component, Context, Growth, Path, grow};
 use crate::status::Shortfall;
 
-/// A component whose best support is this far below the best of all, in log, has no mass. It is
-/// generous, since a component may spread its mass over very many supports.
-const HOPELESS: f64 = 18.0;
+/// Among components with a background masses compare better, so this much less is nothing.
+const HOPELESS_AMONG_BACKGROUNDS: f64 = 7.0;
 /// How often the posterior is sampled, if it keeps changing the guard's penalties or λ.
 const MAX_POSTERIORS: usize = 3;
 
@@ -166,16 +165,17 @@ async fn search(
     }
     let rival = components
         .iter()
-        .map(|c| c.scorer.best_score())
+        .map(Component::log_mass)
         .fold(f64::NEG_INFINITY, f64::max);
-    let score = plain.scorer.best_score();
-    if score > rival - HOPELESS && (score > record || !is_finished) {
+    if plain.log_mass() > rival - HOPELESS && (plain.scorer.best_score() > record || !is_finished) {
         grow(context, &mut plain, Growth::ToTheEnd).await?;
         calibrate(context, &mut plain).await?;
     }
-    components.insert(0, plain);
-    let best = components[best_of(&components)].scorer.best_score();
-    components.retain(|component| component.scorer.best_score() > best - HOPELESS);
+    let least = (rival - HOPELESS_AMONG_BACKGROUNDS).max(plain.log_mass() - HOPELESS);
+    components.retain(|component| component.log_mass() > least);
+    if plain.log_mass() > rival - HOPELESS {
+        components.insert(0, plain);
+    }
     background::weigh(&mut components);
     Ok((components, grid, None))
 }

@@ -221,7 +221,7 @@ impl Outcome {
                     component: best_of(components),
                     fit: point.mode.clone().into(),
                 };
-                let scores: Vec<f64> = components.iter().map(|c| c.scorer.best_score()).collect();
+                let scores: Vec<f64> = components.iter().map(Component::log_mass).collect();
                 (
                     BackgroundEffects::new(context, components, &[(mode, 1.0)]).await?,
                     softmax(&scores),

@@ -69,6 +69,7 @@ pub async fn calibrate(context: &mut Context<'_>, component: &mut Component) -> 
         scorer
             .penalty
             .set(base.size(), (gain - scorer.prior.multiplicity()).max(0.0));
+        context.is_likelihood_doubted |= scorer.penalty.highest() > suspects::LEAST_DOUBT;
         scorer.rerank()?;
         polish(scorer, scorer.best(), f64::INFINITY)?;
     }

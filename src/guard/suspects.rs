@@ -7,7 +7,7 @@ use crate::score::{Fit, Fitter, Neighborhood, Scorer, State, decoupled};
 use crate::search::{Context, RowGroups};
 
 /// An error of fewer nats than this is smaller than the noise in what a trial would measure.
-const LEAST_DOUBT: f64 = 1.0;
+pub const LEAST_DOUBT: f64 = 1.0;
 /// The estimates of that error are rough, so a margin is safe only at this multiple of it.
 const DOUBT_FACTOR: f64 = 3.0;
 /// A feature with this much evidence beyond log p arises by chance in about one fit of twenty.
@@ -35,6 +35,34 @@ fn variance_ratio(fitter: &Fitter, fit: &Fit, state: &State, clusters: &RowGroup
     }
     let n_terms = (fitter.scale.n_fixed + fit.size()) as f64;
     mean / (fit.dispersion * (1.0 - n_terms / fitter.scale.total_weight))
+}
+
+/// By how much clusters and weights raise the variance of a column's score in the model without
+/// features. Unlike a fit's own residual, this one cannot have been fitted away.
+fn design_effect(fitter: &Fitter, clusters: &RowGroups) -> f64 {
+    let (residual, frequencies) = (
+        &fitter.null_state.residual()[0],
+        &fitter.model.response.weights,
+    );
+    if clusters.count == residual.len() && frequencies.iter().all(|&w| w == 1.0) {
+        return 1.0;
+    }
+    let squares = |j: usize| {
+        let terms = product(&fitter.set.whole_column(j), residual);
+        let scores = clusters.sums(&terms);
+        (
+            dot(&scores, &scores),
+            sum_of([&terms, frequencies], |[s, w]| s * s / w),
+        )
+    };
+    let (together, apart): (Vec<f64>, Vec<f64>) = fitter
+        .set
+        .candidates()
+        .rev()
+        .take(N_SAMPLED_COLUMNS)
+        .map(squares)
+        .unzip();
+    total(&together) / total(&apart)
 }
 
 /// Σs⁴ / (Σs²)²: the reciprocal of the number of terms that carry a sum.
@@ -66,7 +94,8 @@ pub fn suspects(context: &Context, scorer: &mut Scorer, fit: &Fit) -> Result<Vec
     let (weights, multiplicity) = (&state.expansion.weights, scorer.prior.multiplicity());
     let residuals = decoupled(&state.expansion, state.expansion.residual.clone());
     let threshold = 2.0 * (multiplicity + CHANCE_MARGIN);
-    let ratio = variance_ratio(fitter, fit, &state, &clusters);
+    let ratio =
+        variance_ratio(fitter, fit, &state, &clusters).max(design_effect(fitter, &clusters));
     let excess_variance = (1.0 - ratio.recip()).max(0.0);
 
     let mut suspects = Vec::new();
@@ -101,7 +130,9 @@ pub fn suspects(context: &Context, scorer: &mut Scorer, fit: &Fit) -> Result<Vec
             0.5 * chi2 * excess_variance + chi2 * chi2 * excess_kurtosis / 24.0 + separation
         };
         let is_in_reach = gain - multiplicity < DOUBT_FACTOR * doubt(threshold.max(2.0 * gain));
-        if doubt(threshold) > LEAST_DOUBT && is_in_reach {
+        // Otherwise the posterior would escape one component's penalty by moving to another.
+        let is_weak = context.is_likelihood_doubted && gain - multiplicity < multiplicity;
+        if is_weak || (doubt(threshold) > LEAST_DOUBT && is_in_reach) {
             suspects.push((robust_statistic, member));
         }
     }

@@ -39,6 +39,8 @@ const SURVEYED_STATES: (usize, usize) = (3, 48);
 const LEFT_OUT: (f64, f64) = (0.01, 0.004);
 /// The working set is complete if a new survey finds less than this left out.
 const COMPLETE: f64 = 0.04;
+/// From this size on, a lone component sheds columns too.
+const LARGE_SUPPORT: usize = 24;
 /// The most features that one survey admits, if each takes a matrix-free solve.
 const MAX_SOLVES: f64 = 400.0;
 
@@ -123,10 +125,14 @@ async fn admit(
     Ok(count > 0)
 }
 
-/// Gives the components one working set, so that a support means the same in each.
+/// Gives the components one working set, so that a support means the same in each. It starts
+/// from their best supports, and so sheds what only the search had a use for.
 async fn align(context: &mut Context<'_>, components: &mut [Component]) -> Result<()> {
-    if components.len() == 1 {
-        return Ok(());
+    if let [only] = components {
+        // A step's work grows with the square of the support times the columns.
+        if only.scorer.best().size() < LARGE_SUPPORT || context.problem.screened.is_some() {
+            return Ok(());
+        }
     }
     let leaders = |c: &Component| -> Vec<usize> {
         (c.scorer
@@ -239,9 +245,9 @@ impl Posterior {
         )
     }
 
-    /// The mixture of the components' own surveys, and their weights, by their best scores.
+    /// The mixture of the components' own surveys, and their weights, by their masses.
     fn at_modes(context: &Context, components: &[Component]) -> (Survey, Vec<f64>) {
-        let scores: Vec<f64> = components.iter().map(|c| c.scorer.best_score()).collect();
+        let scores: Vec<f64> = components.iter().map(Component::log_mass).collect();
         let weights = softmax(&scores);
         let surveys = components
             .iter()

@@ -13,7 +13,7 @@ use crate::score::{Fit, Neighborhood, Precision, Scorer};
 const REACH: f64 = 18.0;
 /// Columns that hold more than this share of a slot are fitted exactly, up to so many.
 const EXACT_SHARE: f64 = 0.04;
-const MAX_EXACT: usize = 8;
+const MAX_EXACT: usize = 12;
 /// Once a prediction has erred by less than this, the rest are good enough.
 const ACCURATE: f64 = 0.1;
 
@@ -172,13 +172,16 @@ fn refine(
     (odds.iter_mut().zip(columns)).for_each(|(odds, &j)| *odds *= f64::from(!is_summed[j]));
     let (mut exact_odds, mut predicted_odds) = ((base_score - top).exp(), total(&odds));
     let (mut exact, mut shift, mut surprise) = (Vec::new(), None, f64::INFINITY);
+    // The most by which a prediction, once shifted, has erred.
+    let mut worst_error: f64 = 0.0;
     for at in largest(&odds, MAX_EXACT, 0.0) {
         let factor = shift.map_or(1.0, f64::exp);
         let rest = predicted_odds * factor;
         let least = EXACT_SHARE * (exact_odds + rest);
         // While the errors still change, the shift says little of the rest.
-        let is_minor = odds[at] * factor < least && (surprise < 1.0 || rest < least);
-        if is_minor || surprise < ACCURATE {
+        let is_minor =
+            odds[at] * factor * f64::exp(worst_error) < least && (surprise < 1.0 || rest < least);
+        if is_minor || surprise.max(worst_error) < ACCURATE {
             break;
         }
         let fit = scorer.fit_neighbor(base, None, Some(columns[at]))?;
@@ -187,6 +190,7 @@ fn refine(
         predicted_odds -= odds[at];
         if score.is_finite() {
             let error = (score - scores[at]).clamp(-100.0, 100.0);
+            worst_error = worst_error.max(shift.map_or(0.0, |shift| (error - shift).abs()));
             surprise = (error - shift.unwrap_or(0.0)).abs();
             shift = Some(0.5 * (shift.unwrap_or(error) + error));
         }

@@ -62,7 +62,9 @@ impl Loss {
             "cox" => Arc::new(Cox),
             "conditional_logistic" => Arc::new(crate::divergence::ConditionalLogistic),
             "multinomial" => Arc::new(Multinomial),
-            "profiled_negative_binomial" => Arc::new(ProfiledNegativeBinomial { link }),
+            "profiled_negative_binomial" => {
+                Arc::new(ProfiledNegativeBinomial { link, shape: None })
+            }
             _ => Arc::new(Separable {
                 generator: self.into_generator()?,
                 link,

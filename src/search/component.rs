@@ -65,6 +65,19 @@ impl Component {
         self.features_of(&self.scorer.best())
     }
 
+    /// Roughly log Σ exp(score): the best score, and what each member shares with its rivals.
+    pub fn log_mass(&self) -> f64 {
+        let staying = self
+            .survey
+            .support
+            .iter()
+            .map(|&j| self.survey.replacing[j]);
+        self.scorer.best_score()
+            - staying
+                .map(|share| share.clamp(1e-6, 1.0).ln())
+                .sum::<f64>()
+    }
+
     /// From each feature held to its column.
     pub fn columns(&self) -> FxHashMap<usize, usize> {
         let set = &self.scorer.fitter.set;

@@ -19,6 +19,8 @@ use crate::status::Status;
 
 /// So many columns show how correlated X's columns are.
 const N_SAMPLED_COLUMNS: usize = 32;
+/// From this squared correlation on, columns are nearly copies.
+const COPY_R2: f64 = 0.9;
 /// So many random vectors estimate a quadratic form in every column, to about a sixth.
 const N_SKETCH_VECTORS: usize = 64;
 /// More outputs than this add nothing to telling rows apart.
@@ -37,9 +39,13 @@ pub struct Context<'a> {
     pub total_weight: f64,
     /// The mean squared correlation of two columns, less what chance gives.
     pub excess_correlation: f64,
+    /// The share of pairs of columns that are nearly copies.
+    pub copy_share: f64,
     /// A typical column's squared correlations with all columns, summed, less what chance gives.
     pub ld_score: f64,
     pub status: Status,
+    /// Whether the guard has found the likelihood flattering in any component.
+    pub is_likelihood_doubted: bool,
     null_residuals: Columns,
     row_groups: Option<Arc<RowGroups>>,
 }
@@ -106,8 +112,10 @@ impl<'a> Context<'a> {
             n_candidates: 0,
             total_weight: fitter.scale.total_weight,
             excess_correlation: 0.0,
+            copy_share: 0.0,
             ld_score: 1.0,
             status: Status::new(),
+            is_likelihood_doubted: false,
             null_residuals: residuals
                 .iter()
                 .take(MAX_FINGERPRINT_OUTPUTS)
@@ -165,6 +173,13 @@ impl<'a> Context<'a> {
         let squares: Vec<f64> =
             (pairs.map(|(i, j)| gram[i][j].powi(2) / (gram[i][i] * gram[j][j]))).collect();
         if !squares.is_empty() {
+            // One pair may be neighbours by chance.
+            let n_copies = squares
+                .iter()
+                .filter(|&&r2| r2 > COPY_R2)
+                .count()
+                .saturating_sub(1);
+            self.copy_share = n_copies as f64 / squares.len() as f64;
             self.excess_correlation = total(&squares) / squares.len() as f64 - 1.0 / self.freedom();
         }
         let mut probe = zeros(self.problem.model.n_rows(), 1);

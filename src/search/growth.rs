@@ -28,6 +28,8 @@ const MATRIX_FREE_ROUND_SIZE: usize = 32;
 const LEAST_PROBABILITY: [f64; 2] = [5e-4, 0.05];
 /// How far below the best score the forward steps go: as a rule, and in a deep search.
 const MARGINS: [f64; 2] = [6.0, 50.0];
+/// So many members among related columns are a sign of a background.
+const CROWDED: usize = 20;
 /// The fewest features whose best partners are sought.
 const LEAST_SEEDS: usize = 6;
 /// The multiply-adds spent on more of those: as a rule, and where columns are related.
@@ -83,9 +85,15 @@ pub async fn grow(
             survey(context, component, std::slice::from_ref(&before), &seeds).await?;
         let gain = component.scorer.best_score() - previous_score;
         previous_score = component.scorer.best_score();
+        // Among related columns a background is fitted in any case, and many members are its proxies.
+        let is_crowded = context.are_columns_related() && before.size() > CROWDED;
+        let to_beat = if is_crowded {
+            MARGINS[0]
+        } else {
+            gain.max(MARGINS[1])
+        };
         if until == Growth::UntilBackgroundPays
-            && log_bayes_factor(context, component, component.survey.inflation)
-                > gain.max(MARGINS[1])
+            && log_bayes_factor(context, component, component.survey.inflation) > to_beat
         {
             return Ok(false);
         }

@@ -12,6 +12,8 @@ const MAX_REFITS: usize = 20;
 /// A move predicted this far below the current score may still turn out above it: in general, and
 /// under a quadratic loss.
 const SLACKS: [f64; 2] = [1.5, 0.5];
+/// A pair that falls this far short of the best may still hold some of the posterior.
+const PAIR_SLACK: f64 = 3.0;
 /// Reading the working set costs more than a few products, so so many are computed at once.
 const GRAM_BATCH: usize = 4;
 /// Backward elimination goes on until the score is this far below the best.
@@ -202,7 +204,7 @@ pub fn best_pairs(
     size: usize,
     mut pairs: Vec<([usize; 2], f64)>,
 ) -> Vec<[usize; 2]> {
-    let cost = scorer.size_term(size) - scorer.size_term(size + 2);
+    let cost = scorer.size_term(size) - scorer.size_term(size + 2) - PAIR_SLACK;
     pairs.retain(|&([first, second], gain)| first != second && gain > cost);
     pairs.sort_by(|a, b| b.1.total_cmp(&a.1));
     pairs
