@@ -18,7 +18,7 @@ from bregsparse import families
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
-DATA_SETS = ["leukemia", "mice_hs"]
+DATA_SETS = ["leukemia", "mice_hs", "height_chr22"]
 TRUE_FEATURES = "[ 0  1  2  3  4 15 16 17 18 19]"
 
 # What each page's prose promises, given its variables and all that it printed.
@@ -34,6 +34,9 @@ PROMISES = {
     ),
     "genotype-study.md": lambda names, out: (
         "rs6180537" in out and 0 < len(names["model"].selected_) < len(names["sparse"].selected_)
+    ),
+    "summary-statistics.md": lambda names, out: (
+        len(names["found"].credible_sets()) > 0 and Path("height/report.html").is_file()
     ),
     "uncertainty.md": lambda names, out: (
         np.allclose(names["model"].inclusion_probabilities_[:2], 0.5, atol=0.01)

@@ -80,6 +80,12 @@ ridge <- function(problem) {
   list(coef = coef, intercept = fit$intercept - drop(centre %*% coef))
 }
 
+susie_result <- function(fit) {
+  p <- length(fit$pip)
+  sets <- vapply(fit$sets$cs, function(set) as.double(seq_len(p) %in% set), numeric(p))
+  list(coef = coef(fit)[-1], intercept = fit$intercept, pip = fit$pip, sets = matrix(sets, p))
+}
+
 methods <- list(
   glmnet.path = function(problem) by_ebic(problem, nlambda = 30, dfmax = problem$max_size),
   glmnet.lasso_cv = by_cv,
@@ -101,10 +107,11 @@ methods <- list(
     by_ebic(problem, penalty.factor = 1 / first, lambda.min.ratio = 1e-4)
   },
   susieR.susie = function(problem) {
-    fit <- susieR::susie(problem$X, problem$y)
-    p <- ncol(problem$X)
-    sets <- vapply(fit$sets$cs, function(set) as.double(seq_len(p) %in% set), numeric(p))
-    list(coef = coef(fit)[-1], intercept = fit$intercept, pip = fit$pip, sets = matrix(sets, p))
+    susie_result(susieR::susie(problem$X, problem$y))
+  },
+  # X holds the correlations, y the z-scores, and the weights each variant's number of samples.
+  susieR.susie_rss = function(problem) {
+    susie_result(susieR::susie_rss(problem$y, problem$X, max(problem$sample_weight)))
   }
 )
 

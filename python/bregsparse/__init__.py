@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from ._fit.screening import sis
     from .estimators.classifier import BregmanClassifier
     from .estimators.cox import BregmanCox
+    from .estimators.finemap import finemap
     from .estimators.loading import load
     from .estimators.many import fit_many
     from .estimators.regressor import BregmanRegressor
@@ -28,6 +29,7 @@ __all__ = [
     "cross_validate",
     "datasets",
     "families",
+    "finemap",
     "fit_many",
     "icm",
     "io",
@@ -46,6 +48,7 @@ _HOMES = {
     "SISSelector": "estimators.sis_selector",
     "associations": "_association.associations",
     "cross_validate": "estimators.validation",
+    "finemap": "estimators.finemap",
     "fit_many": "estimators.many",
     "icm": "_fit.icm",
     "load": "estimators.loading",

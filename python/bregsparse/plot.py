@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from .report import charts, validation_charts
+from .report.loci import draw_locus
 from .report.table import Table
 
 if TYPE_CHECKING:
@@ -10,8 +11,18 @@ if TYPE_CHECKING:
 
     from ._model.held_out import Validation
     from .estimators.base import BregmanEstimator
+    from .estimators.finemap import FineMapping
 
-__all__ = ["calibration", "evidence", "inclusion", "intervals", "kaplan_meier", "path", "roc"]
+__all__ = [
+    "calibration",
+    "evidence",
+    "inclusion",
+    "intervals",
+    "kaplan_meier",
+    "locus",
+    "path",
+    "roc",
+]
 
 
 def _axes(ax: "Axes | None", height: float = 4.0) -> "Axes":
@@ -48,6 +59,16 @@ def inclusion(model: "BregmanEstimator", ax: "Axes | None" = None) -> "Axes":
     Rings mark the selected features. Probabilities below 0.001 are not drawn.
     """
     return charts.inclusion(_with_posterior(model, 0.95), _axes(ax))
+
+
+def locus(
+    result: "FineMapping", ax: "Axes | None" = None, level: float = 0.95
+) -> tuple["Axes", "Axes"]:
+    """What `finemap` found: p-values coloured by LD with the lead, over the probabilities.
+
+    Two axes take the place of `ax`.
+    """
+    return draw_locus(result._locus, level, _axes(ax, 5.0))
 
 
 def intervals(

@@ -52,7 +52,9 @@ class Problem:
         strata: Any = None,
         clusters: Any = None,
         kinship: Any = None,
+        weights_are_trials: bool = False,
     ) -> "Problem":
+        """`weights_are_trials` says that a row sums up distinct samples, and is no repeated one."""
         settings = Settings.of(parameters)
         features.require_same_order(
             y=y,
@@ -66,7 +68,7 @@ class Problem:
         weights = frequency_weights(sample_weight, features.shape[0])
         labels = None if strata is None else stratum_labels(strata, len(weights))
         response = as_response(parameters, y, weights, offset, labels)
-        if sample_weight is not None:
+        if sample_weight is not None and not weights_are_trials:
             warn_of_odd_scale(weights, is_measured=response.dispersion is None)
         unpenalized = unpenalized_indices(parameters.unpenalized, features)
         has_intercept, has_offset = (
@@ -135,7 +137,8 @@ class Problem:
             log_weights=log_weights,
             background=BackgroundPrior.of(settings.background, response, kinship),
             clusters=clusters,
-            weights_are_trials=response.loss.name == "bernoulli" and bool((data.y % 1).any()),
+            weights_are_trials=weights_are_trials
+            or (response.loss.name == "bernoulli" and bool((data.y % 1).any())),
             is_guarded=settings.calibrate,
             wants_posterior=settings.posterior,
             effort=settings.effort,

@@ -53,6 +53,19 @@ def predict(**given: Any) -> None:
     run(request)
 
 
+@main.command(params=options.FINEMAP)
+def finemap(**given: Any) -> None:
+    """Find the signals of each locus from a GWAS table and LD.
+
+    \b
+    bregsparse finemap --sumstats height.tsv.gz --bfile panel --out loci/
+    """
+    request = _started(options.checked_finemap(given))
+    from .fine_mapping import run
+
+    run(request)
+
+
 @main.command(params=options.SCREEN)
 def screen(**given: Any) -> None:
     """Rank features by the likelihood of each one's own fit.

@@ -199,6 +199,28 @@ FIT = [
     ),
     *_CONDUCT,
 ]
+_OF_A_FIT = ("background", "prior_weights", "effort", "seed", "level", "threads", "out")
+FINEMAP = [
+    _option("--sumstats", "The table of a GWAS.", type=_FILE, required=True),
+    _words("--column", "A heading that is not known, as in effect_allele=ALT.", "MEANING=HEADING"),
+    _option("--n", "The study's number of samples, in place of the table's.", type=_COUNT),
+    *_GENOTYPES,
+    _option("--ld", "In place of a panel: correlations between the effect alleles.", type=_FILE),
+    _option("--panel-size", "The samples behind --ld, unless they are the study's.", type=_COUNT),
+    _words("--region", "Fit this locus, significant or not; may be repeated.", "CHR:FROM-TO"),
+    *(option for option in _VARIANT_FILTERS if option.name in ("chr", "extract", "exclude")),
+    _option(
+        "--p-threshold", "A variant this significant makes a locus.", type=_SHARE, default=5e-8
+    ),
+    _option(
+        "--window",
+        "A locus reaches so many bases beyond its significant variants.",
+        type=click.IntRange(0, 10**10),
+        default=500_000,
+    ),
+    *(option for option in FIT if option.name in _OF_A_FIT),
+    *_CONDUCT,
+]
 PREDICT = [
     _option(
         "--model",
@@ -316,6 +338,15 @@ def checked_study(given: dict[str, Any]) -> Request:
             "--family-parameter needs --family tweedie, linex or negative_binomial"
         )
     return request
+
+
+def checked_finemap(given: dict[str, Any]) -> Request:
+    if bool(given["ld"]) == any(given[name] for name in GENOTYPE_FORMATS):
+        raise click.UsageError("give either a panel (--bfile, --pfile, --bgen or --vcf) or --ld")
+    for name in ("chr", "extract", "exclude", "keep", "remove", "sample"):
+        if given["ld"] and given[name]:
+            raise click.UsageError(f"--ld and {flag_of(name)} exclude each other")
+    return Request(**given, x=None)
 
 
 def checked_fit(given: dict[str, Any]) -> Request:

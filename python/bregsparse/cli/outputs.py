@@ -101,7 +101,7 @@ def earlier_files(folder: Path) -> list[Path]:
     if record is None:
         return []
     tables = [folder / Path(name).name for name in record.get("tables", [])]
-    if str(record.get("command")).startswith("bregsparse cis"):
+    if str(record.get("command")).startswith(("bregsparse cis", "bregsparse finemap")):
         return [*tables, folder / RECORD]
     if "models" not in record:
         held_out = [HELD_OUT] if "cv" in record.get("settings", ()) else []

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from .genotype_formats import read_genotypes, read_plink
     from .join import Joined, data_columns, join_samples
     from .matrix_files import read_matrix
+    from .summary_statistics import read_summary_statistics
     from .tables import read_table
 
 __all__ = [
@@ -23,6 +24,7 @@ __all__ = [
     "read_genotypes",
     "read_matrix",
     "read_plink",
+    "read_summary_statistics",
     "read_table",
 ]
 
@@ -34,6 +36,7 @@ _LAZY_MODULES = {
     "read_genotypes": "genotype_formats",
     "read_matrix": "matrix_files",
     "read_plink": "genotype_formats",
+    "read_summary_statistics": "summary_statistics",
     "read_table": "tables",
 }
 

@@ -16,7 +16,7 @@ def shortened(name: str) -> str:
     return name if len(name) <= LONGEST_NAME else name[: LONGEST_NAME - 1] + "…"
 
 
-def _natural_order(chromosome: str) -> tuple[bool, int, str]:
+def natural_order(chromosome: str) -> tuple[bool, int, str]:
     number = re.fullmatch(r"(?i:chr)?([0-9]+)", chromosome)
     return (False, int(number[1]), chromosome) if number else (True, 0, chromosome)
 
@@ -42,7 +42,7 @@ class Genome:
         lengths = np.where(lengths > 0, lengths, unplaced)
         gap = 0.1 * lengths.sum() / max(len(names), 20)
         widths = lengths + 2 * gap
-        order = np.array(sorted(range(len(names)), key=lambda k: _natural_order(str(names[k]))))
+        order = np.array(sorted(range(len(names)), key=lambda k: natural_order(str(names[k]))))
         starts = np.empty(len(names))
         starts[order] = np.cumsum(widths[order]) - widths[order]
         wide = order[widths[order] >= _LEAST_NAMED * widths.sum()]
