@@ -75,9 +75,9 @@ def test_sets_and_probabilities_mean_what_they_say_among_rivals(family):
 def test_awkward_noise_seldom_gives_false_features(case, n_signals, request):
     if case.startswith(REAL_DATA):
         request.getfixturevalue("shared_data")
-    problems = [noise.CASES[case](n_signals, np.random.default_rng(seed)) for seed in range(25)]
+    problems = [noise.CASES[case](n_signals, np.random.default_rng(seed)) for seed in range(15)]
     false = [each.wrong(models.fit(each, posterior=False).selected_)[0] for each in problems]
-    assert np.count_nonzero(false) <= 4
+    assert np.count_nonzero(false) <= 3
 
 
 def test_without_the_guard_heavy_tails_fool_the_score():

@@ -16,6 +16,7 @@ from .._fit.screening import marginal_parameters
 from .._input.features import Features, as_features
 from .._input.parameters import Parameters, RegressorParameters
 from ..families import Family
+from ..families._loss import LossName
 from ..io.chromosomes import chromosome_keys
 from ..io.genotypes import Genotypes
 from ..io.sex_chromosomes import AlleleCounts
@@ -79,7 +80,7 @@ def associations(
             found = _beside_background(features, problem, chromosomes, share)
         elif task.loss.is_least_squares:
             found = np.hstack([least_squares(task, block) for block in blocks(every)])
-        elif (task.loss.name, task.loss.link) == ("bernoulli", "logit"):
+        elif (task.loss.name, task.loss.link) == (LossName.BERNOULLI, "logit"):
             found = np.hstack(list(map(Logistic(task), blocks(every))))
         else:
             columns = (column for block in blocks(every) for column in block)

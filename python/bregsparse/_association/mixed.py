@@ -13,6 +13,7 @@ from scipy import linalg, special
 
 from .. import _core
 from .._fit.task import Task
+from ..families._loss import LossName
 from .regressions import centred, informative, t_tests
 from .saddlepoint import score_p_values
 
@@ -122,7 +123,7 @@ class MixedModel:
         se = math.sqrt(task.dispersion) / np.sqrt(norms)
         z = products / norms / se
         p = 2 * special.ndtr(-np.abs(z))
-        if (task.loss.name, task.loss.link) == ("bernoulli", "logit"):
+        if (task.loss.name, task.loss.link) == (LossName.BERNOULLI, "logit"):
             # As in SAIGE (Zhou et al., 2018), the score has the shape that it has given the mode.
             fixed, weighted = task.fixed, task.fixed.T * self.curvature
             x = x - np.linalg.lstsq(weighted @ fixed, weighted @ x.T, rcond=None)[0].T @ fixed.T

@@ -9,6 +9,7 @@ import numpy as np
 
 from .._input.priors import kinship_matrix
 from .._input.response import Response
+from ..families._loss import LossName
 
 # Of there being a background. Less leaves sets too confident where a factor drives many columns,
 # and more lets the background absorb a single effect in a long block of correlated ones.
@@ -45,7 +46,9 @@ class BackgroundPrior:
         return cls(
             probability=_PROBABILITY[choice],
             is_expected=choice is True,
-            latent_variance=_LATENT_VARIANCE.get("cloglog" if loss.name == "cox" else loss.link),
+            latent_variance=_LATENT_VARIANCE.get(
+                "cloglog" if loss.name == LossName.COX else loss.link
+            ),
             kinship=None if kinship is None else kinship_matrix(kinship, len(response.weights)),
             is_matrix_free=_SOLVERS[solver],
         )

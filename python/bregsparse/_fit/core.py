@@ -15,13 +15,14 @@ from .._model.posterior import Posterior
 from .._model.signals import Signals
 from .._model.solution import Solution
 from .._model.supports import Supports
+from ..families._loss import LossName
 from .task import Task
 
 # Below this many entries, waking threads costs more than they save.
 _LEAST_THREADED_SIZE = 1 << 20
 # A classifier that leaves less than this share of the null loss has nearly separated its classes.
 _NEARLY_SEPARATED = 0.15
-_CLASS_LOSSES = ("bernoulli", "multinomial", "conditional_logistic")
+_CLASS_LOSSES = (LossName.BERNOULLI, LossName.MULTINOMIAL, LossName.CONDITIONAL_LOGISTIC)
 _LEAST_SHARE_PROBABILITY = 1e-9
 _SHORTFALLS = {
     _core.Shortfall.Coefficients: "coefficients",

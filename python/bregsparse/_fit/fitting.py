@@ -16,6 +16,7 @@ from .._model.schema import Schema
 from .._model.solution import SHORTFALLS, Solution
 from .._model.survival import breslow_baseline
 from .._warn import warn
+from ..families._loss import LossName
 from .core import running
 from .dispatch import solve
 from .outliers import trimmed_problem
@@ -100,7 +101,7 @@ def _with_level(model: Model, features: Features, problem: Problem) -> Model:
     if (background := model.solution.background) is not None and not model.panel:
         dense = background.predict(features.columns, features.shape[0])[task.rows, 0]
         eta += dense * (posterior.background_weight if posterior else 1.0)
-    if task.loss.name == "cox":
+    if task.loss.name == LossName.COX:
         survival = Survival.of_columns(data.y)
         labels = None if labels is None else labels[task.rows]
         return replace(model, baseline=breslow_baseline(survival, data.weights, eta, labels))

@@ -14,6 +14,7 @@ from .._model.rows import Rows
 from .._warn import warn
 from ..families import as_family
 from ..families._links import inverse_link
+from ..families._loss import LossName
 from .core import Run, running
 from .dispatch import solve
 from .marginal import best_marginal_features
@@ -46,7 +47,7 @@ def trimmed_problem(
     if not isinstance(parameters, RegressorParameters):
         return problem
     is_wanted = flag(parameters.trim_outliers, "trim_outliers")
-    if not is_wanted or problem.response.loss.name == "bernoulli":
+    if not is_wanted or problem.response.loss.name == LossName.BERNOULLI:
         return problem
 
     def without(rows: np.ndarray) -> Problem:

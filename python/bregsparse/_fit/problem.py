@@ -16,6 +16,7 @@ from .._input.response import Response, as_response
 from .._input.samples import frequency_weights, warn_of_odd_scale
 from .._input.settings import Settings
 from .._model.rows import NO_ROWS, Rows
+from ..families._loss import LossName
 from .background_prior import BackgroundPrior
 from .task import Observations, Task, whitened
 
@@ -23,7 +24,7 @@ from .task import Observations, Task, whitened
 DEFAULT_MAX_FEATURES = 1000
 # A share of the loss about the mean, below which a fit counts as exact.
 _LOSS_FLOOR = 1e-12
-_FLATTERED_BY_LEVELS = ("bernoulli", "multinomial", "cox")
+_FLATTERED_BY_LEVELS = (LossName.BERNOULLI, LossName.MULTINOMIAL, LossName.COX)
 
 
 @dataclass(frozen=True)
@@ -138,7 +139,7 @@ class Problem:
             background=BackgroundPrior.of(settings.background, response, kinship),
             clusters=clusters,
             weights_are_trials=weights_are_trials
-            or (response.loss.name == "bernoulli" and bool((data.y % 1).any())),
+            or (response.loss.name == LossName.BERNOULLI and bool((data.y % 1).any())),
             is_guarded=settings.calibrate,
             wants_posterior=settings.posterior,
             effort=settings.effort,

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._input.features import Features
 from .._model.supports import Supports
-from ..families._loss import Loss
+from ..families._loss import Loss, LossName
 from .background_prior import BackgroundPrior
 
 
@@ -59,7 +59,7 @@ class Task:
     @property
     def is_joint(self) -> bool:
         """Whether y is several Gaussian responses."""
-        return self.loss.name == "gaussian" and self.observations.y.shape[1] > 1
+        return self.loss.name == LossName.GAUSSIAN and self.observations.y.shape[1] > 1
 
     def terms(self, features: Features, supports: Supports) -> np.ndarray:
         """(rows, terms): the columns of these supports as the core saw them."""

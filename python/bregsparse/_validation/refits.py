@@ -22,6 +22,7 @@ from .._model.held_out import Outcomes, Validation
 from .._model.model import Model
 from .._model.prediction import predict
 from .._warn import warn
+from ..families._loss import LossName
 from .folds import codes_of, deal, joined, require_whole
 
 # The arguments of `fit` that predictions need too.
@@ -39,7 +40,7 @@ def _outcomes(
     strata = (
         np.zeros(n, np.intp) if response.strata is None else codes_of(response.strata, n, "strata")
     )
-    is_survival = response.loss.name == "cox"
+    is_survival = response.loss.name == LossName.COX
     return Outcomes(
         response.y, weights, strata, response.classes, is_survival
     ), problem.settings.seed

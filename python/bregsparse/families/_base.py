@@ -8,14 +8,14 @@ import numpy as np
 from .. import _core
 from .._checks import require_all
 from ._links import LINKS
-from ._loss import Loss, TermsFunction
+from ._loss import Loss, LossName, TermsFunction
 
 
 class Family:
     """A Bregman divergence ψ(y) − ψ(μ) − (y − μ) ψ′(μ), and how to model a response with it."""
 
     # The name of ψ in the core.
-    generator: ClassVar[str]
+    generator: ClassVar[LossName]
     default_link: ClassVar[str] = "identity"
     # What `dispersion="auto"` means: this value, or None to estimate it.
     usual_dispersion: ClassVar[float | None] = None

@@ -10,7 +10,7 @@ from scipy import special
 
 from .._checks import number, require_all
 from ._base import Family
-from ._loss import Loss
+from ._loss import Loss, LossName
 
 _NON_NEGATIVE = (0.0, np.inf)
 
@@ -19,7 +19,7 @@ _NON_NEGATIVE = (0.0, np.inf)
 class Gaussian(Family):
     """ψ(x) = x²/2: half the squared error."""
 
-    generator = "gaussian"
+    generator = LossName.GAUSSIAN
 
     def log_normalizer(self, y: np.ndarray, weights: np.ndarray, dispersion: float | None) -> float:
         spread = math.e if dispersion is None else dispersion
@@ -30,7 +30,7 @@ class Gaussian(Family):
 class Bernoulli(Family):
     """ψ(x) = x log x + (1 − x) log(1 − x). For proportions, give the trials as weights."""
 
-    generator = "bernoulli"
+    generator = LossName.BERNOULLI
     default_link = "logit"
     usual_dispersion = 1.0
 
@@ -74,11 +74,13 @@ class Poisson(_Counts):
     are overdispersed; that is Poisson again where they are not.
     """
 
-    generator = "poisson"
+    generator = LossName.POISSON
 
     def fitting_loss(self, link: str | None, is_dispersion_given: bool) -> Loss:
         loss = self.loss(link)
-        return loss if is_dispersion_given else replace(loss, name="profiled_negative_binomial")
+        return (
+            loss if is_dispersion_given else replace(loss, name=LossName.PROFILED_NEGATIVE_BINOMIAL)
+        )
 
 
 @dataclass(frozen=True)
@@ -87,7 +89,7 @@ class NegativeBinomial(_Counts):
 
     theta: float | None = None
 
-    generator = "negative_binomial"
+    generator = LossName.NEGATIVE_BINOMIAL
 
     def __post_init__(self) -> None:
         if self.theta is not None:
@@ -99,7 +101,9 @@ class NegativeBinomial(_Counts):
 
     def fitting_loss(self, link: str | None, is_dispersion_given: bool) -> Loss:
         loss = self.loss(link)
-        return replace(loss, name="profiled_negative_binomial") if self.theta is None else loss
+        return (
+            replace(loss, name=LossName.PROFILED_NEGATIVE_BINOMIAL) if self.theta is None else loss
+        )
 
     def log_normalizer(self, y: np.ndarray, weights: np.ndarray, dispersion: float | None) -> float:
         if self.theta is None or dispersion != 1:
@@ -150,7 +154,7 @@ class _Power(Family):
 class Gamma(_Power):
     """ψ(x) = −log x: the Itakura-Saito divergence, for positive y whose spread grows with it."""
 
-    generator = "gamma"
+    generator = LossName.GAMMA
     power = 2.0
 
     def log_normalizer(self, y: np.ndarray, weights: np.ndarray, dispersion: float | None) -> float:
@@ -173,7 +177,7 @@ class Tweedie(_Power):
 
     power: float = 1.5
 
-    generator = "tweedie"
+    generator = LossName.TWEEDIE
 
     def __post_init__(self) -> None:
         if 0 < number(self.power, "power", allow_zero=True) < 1:
@@ -184,7 +188,7 @@ class Tweedie(_Power):
         return float(self.power)
 
     def loss(self, link: str | None = None) -> Loss:
-        limits = {0.0: "gaussian", 1.0: "poisson", 2.0: "gamma"}
+        limits = {0.0: LossName.GAUSSIAN, 1.0: LossName.POISSON, 2.0: LossName.GAMMA}
         loss = super().loss(link or ("identity" if self.power == 0 else None))
         return replace(loss, name=limits.get(self.power, loss.name))
 
@@ -195,7 +199,7 @@ class Linex(Family):
 
     c: float = 1.0
 
-    generator = "linex"
+    generator = LossName.LINEX
 
     def __post_init__(self) -> None:
         if not isinstance(self.c, Real) or not math.isfinite(self.c) or self.c == 0:

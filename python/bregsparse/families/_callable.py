@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._checks import require_all
+from ..families._loss import LossName
 from ._base import Family
 
 Function = Callable[[np.ndarray], np.ndarray]
@@ -24,7 +25,7 @@ def _call(function: Function, name: str, x: np.ndarray) -> np.ndarray:
 
 
 class _Callable(Family):
-    generator = "callback"
+    generator = LossName.CALLBACK
 
     def check_response(self, y: np.ndarray) -> None:
         low, high = np.quantile(y, [0.02, 0.98])

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ...families._loss import Loss
+from ...families._loss import Loss, LossName
 
 
 @dataclass(frozen=True)
@@ -43,4 +43,4 @@ class Response:
     @property
     def is_conditional(self) -> bool:
         """Whether the loss only compares rows, so that an intercept means nothing to it."""
-        return self.loss.name in ("cox", "conditional_logistic")
+        return self.loss.name in (LossName.COX, LossName.CONDITIONAL_LOGISTIC)

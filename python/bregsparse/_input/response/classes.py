@@ -8,7 +8,7 @@ import numpy as np
 from ..._checks import number, require_all, require_finite, require_rows
 from ..._warn import warn
 from ...families._links import null_intercept
-from ...families._loss import Loss
+from ...families._loss import Loss, LossName
 from ..parameters import ClassifierParameters
 from ..samples import as_offset
 from .base import Response
@@ -77,7 +77,7 @@ def _conditional(response: Response, strata: np.ndarray) -> Response:
     codes = np.unique(strata, return_inverse=True)[1]
     if not (np.bincount(codes, weights * y) * np.bincount(codes, weights * (1 - y))).any():
         raise ValueError("no stratum holds both classes, so there is nothing to compare")
-    loss = Loss("conditional_logistic", "logit")
+    loss = Loss(LossName.CONDITIONAL_LOGISTIC, "logit")
     y = np.column_stack([y, codes])
     return replace(response, loss=loss, y=y, null_intercepts=np.zeros(1), strata=strata)
 
@@ -112,13 +112,13 @@ def class_response(
     shares = np.bincount(codes, weights) / weights.sum()
 
     if n_classes == 2:
-        loss, outputs = Loss("bernoulli", link), np.ones((1, 1))
+        loss, outputs = Loss(LossName.BERNOULLI, link), np.ones((1, 1))
         offset = as_offset(offset, len(labels), 1)
         start = np.array([null_intercept(link, shares[1], offset[:, 0], weights)])
     else:
         from scipy.linalg import helmert
 
-        loss, outputs = Loss("multinomial", link), helmert(n_classes)
+        loss, outputs = Loss(LossName.MULTINOMIAL, link), helmert(n_classes)
         if offset is not None and np.shape(offset)[1:] != (n_classes,):
             raise ValueError(f"the offset needs a column for each of the {n_classes} classes")
         offset = as_offset(offset, len(labels), n_classes) @ outputs.T

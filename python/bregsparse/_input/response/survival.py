@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..._checks import as_floats, require_all, require_rows
-from ...families._loss import Loss
+from ...families._loss import Loss, LossName
 from ...io.events import decode_events, may_mark_censoring
 from ..samples import as_offset
 from .base import Response
@@ -98,7 +98,7 @@ def survival_response(
         where = "" if strata is None else " in its stratum"
         raise ValueError(f"only one sample is still at risk at each event{where}; two are needed")
     return Response(
-        loss=Loss("cox"),
+        loss=Loss(LossName.COX),
         y=survival.columns(),
         weights=weights,
         offset=as_offset(offset, len(weights), 1),
