@@ -16,6 +16,11 @@ def known_fault(reason):
     return pytest.mark.xfail(reason=reason, raises=AssertionError)
 
 
+def with_faults(values, faulty, reason):
+    """Parameters of a test, of which the `faulty` ones are a known fault."""
+    return [pytest.param(v, marks=known_fault(reason)) if v in faulty else v for v in values]
+
+
 def estimator(kind, **parameters):
     if kind in ("binary", "multinomial"):
         return BregmanClassifier(**parameters)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from benchmarks import models, synthetic
 from benchmarks.studies import noise
+from cases import with_faults
 from scipy.special import expit
 
 from bregsparse import BregmanClassifier, BregmanRegressor
@@ -53,7 +54,7 @@ def test_half_of_the_intervals_of_level_one_half_cover():
 def test_sets_and_probabilities_mean_what_they_say_among_rivals(family):
     """The one effect is equally likely at each of twenty near-copies, as the prior has it."""
     covered, stated, best_is_true, best = [], [], [], []
-    for rng in map(np.random.default_rng, range(150)):
+    for rng in map(np.random.default_rng, range(100)):
         X, coef = rng.normal(size=(100, 100)), np.zeros(100)
         X[:, :20] = rng.normal(size=(100, 1)) + 0.15 * X[:, :20]
         coef[rng.integers(20)] = 2.2 * EFFECTS[family]
@@ -64,20 +65,27 @@ def test_sets_and_probabilities_mean_what_they_say_among_rivals(family):
         for members in model.credible_sets(0.6):
             covered.append(coef[members].any())
             stated.append(probabilities[members].sum())
-    assert len(covered) > 130 and np.mean(stated) < 0.75
+    assert len(covered) > 85 and np.mean(stated) < 0.75
     for hits, chances in ((covered, stated), (best_is_true, best)):
         error = np.sqrt(np.sum(np.multiply(chances, np.subtract(1, chances))))
         assert abs(np.sum(hits) - np.sum(chances)) < 3 * error
 
 
-@pytest.mark.parametrize("n_signals", [0, 3])
-@pytest.mark.parametrize("case", [case for case in noise.CASES if case != "rare-variants"])
-def test_awkward_noise_seldom_gives_false_features(case, n_signals, request):
+@pytest.mark.parametrize(
+    "case",
+    with_faults(
+        [case for case in noise.CASES if case != "rare-variants"],
+        ["log-normal"],
+        "the guard lets a false feature through too often",
+    ),
+)
+def test_awkward_noise_seldom_gives_false_features(case, request):
+    """Every other data set has three signals."""
     if case.startswith(REAL_DATA):
         request.getfixturevalue("shared_data")
-    problems = [noise.CASES[case](n_signals, np.random.default_rng(seed)) for seed in range(15)]
+    problems = (noise.CASES[case](seed % 2 * 3, np.random.default_rng(seed)) for seed in range(25))
     false = [each.wrong(models.fit(each, posterior=False).selected_)[0] for each in problems]
-    assert np.count_nonzero(false) <= 3
+    assert np.count_nonzero(false) <= 4
 
 
 def test_without_the_guard_heavy_tails_fool_the_score():

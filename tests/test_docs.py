@@ -72,12 +72,22 @@ def run_shell(code):
     subprocess.run(["bash", "-euc", script, sys.executable], check=True, timeout=300)
 
 
+def link_data(source, folder):
+    """With the phenotypes of every third mouse alone, since a background's time grows as n³."""
+    folder.mkdir()
+    for path in source.iterdir():
+        if path.name == "phenotypes.tsv":
+            (folder / path.name).write_text("".join(path.read_text().splitlines(True)[::3]))
+        else:
+            (folder / path.name).symlink_to(path)
+
+
 @pytest.mark.parametrize("page", PROMISES)
 def test_a_page_runs_and_keeps_its_promises(page, request, tmp_path, monkeypatch, capfd):
     blocks = [block for block in BLOCK.findall(text(page)) if block[0] in ("python", "sh")]
     for name in DATA_SETS:
         if any(name in code for _, code in blocks):
-            (tmp_path / name).symlink_to(request.getfixturevalue("shared_data") / name)
+            link_data(request.getfixturevalue("shared_data") / name, tmp_path / name)
     monkeypatch.chdir(tmp_path)
     matplotlib.use("agg")
     request.addfinalizer(lambda: plt.close("all"))

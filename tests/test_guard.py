@@ -10,14 +10,11 @@ from cases import (
     bits,
     estimator,
     fit,
-    known_fault,
     problem,
     response,
 )
 
 from bregsparse import fit_many
-
-OVERRUN = known_fault("where they nearly interpolate y, false features vouch for each other")
 
 
 def replicated(kind, seed, effect=0.0):
@@ -40,9 +37,7 @@ def test_clusters_keep_replicates_from_passing_for_samples(kind):
     assert 0 in model.fit(X, y, clusters=subjects).selected_
 
 
-@pytest.mark.parametrize(
-    "kind", ["poisson", "binary", *(pytest.param(k, marks=OVERRUN) for k in ("gaussian", "cox"))]
-)
+@pytest.mark.parametrize("kind", ["gaussian", "binary", "poisson", "cox"])
 def test_replicates_in_clusters_seldom_give_false_features(kind):
     model, n_fooled = estimator(kind, posterior=False), 0
     for X, y, subjects in (replicated(kind, seed) for seed in range(20)):

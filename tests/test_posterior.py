@@ -111,9 +111,7 @@ def block_of_copies(width, noise):
     return X, rng.normal(X[:, 0])
 
 
-@pytest.mark.parametrize(
-    "background", [False, pytest.param("auto", marks=known_fault("the background absorbs them"))]
-)
+@pytest.mark.parametrize("background", [False, "auto"])
 def test_thousands_of_exact_copies_share_one_set(background):
     model = BregmanRegressor(background=background).fit(*block_of_copies(2000, 0))
     shares = model.inclusion_probabilities_[:2000]

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import reference
-from cases import assert_within_errors, known_fault
+from cases import assert_within_errors, known_fault, with_faults
 from scipy.special import expit, softmax
 
 from bregsparse import BregmanClassifier, BregmanRegressor, score_support
@@ -14,10 +14,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:the support reached its cap")
 PLAIN = {"background": False, "calibrate": False}
 
 
-@pytest.mark.parametrize(
-    "seed",
-    [pytest.param(s, marks=known_fault("a hidden pair")) if s == 22 else s for s in range(40)],
-)
+@pytest.mark.parametrize("seed", with_faults(range(40), [22], "the chains miss a hidden pair"))
 def test_mode_and_probabilities_match_enumeration(seed):
     X, signal, rng = reference.small_problem(seed)
     y, dispersion = signal + rng.standard_normal(len(X)), 1.0 if seed % 3 == 0 else None
@@ -89,9 +86,7 @@ def on_factors(seed, p):
     return X, factors[:, 0] + 0.3 * rng.normal(size=60)
 
 
-@pytest.mark.parametrize(
-    "p", [200, pytest.param(1500, marks=known_fault("too few pairs are tried"))]
-)
+@pytest.mark.parametrize("p", with_faults([200, 1500], [1500], "too few pairs are tried"))
 def test_the_best_of_all_pairs_seldom_outscores_the_mode_among_related_columns(p):
     n_beaten = 0
     for seed in range(40):
