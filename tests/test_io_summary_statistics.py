@@ -56,7 +56,7 @@ def read(tmp_path):
 def test_each_program_s_table_gives_the_same_variant(program, separator, read):
     (row,) = read("\n".join(LAYOUTS[program]).replace(" ", separator)).to_dict("records")
     assert list(row.values())[:5] == ["rs1", "7", 100, "G", "A"]
-    assert row["z"] == pytest.approx(2, abs=1e-4)
+    assert row["z"] == pytest.approx(2, abs=2e-3)
     assert np.isnan(row["n"]) if program == "BOLT-LMM" else row["n"] == 900
 
 
@@ -79,8 +79,22 @@ def test_p_values_below_the_smallest_float_give_z(read):
 
 
 def test_a_corrected_p_value_outranks_wald_s_test(read):
-    table = read("SNP A1 A2 BETA SE P\na A G 3 0.3 1e-4\nb A G 30 0.3 0\n")
+    table = read("SNP A1 A2 BETA SE P N\na A G 3 0.3 1e-4 9000\nb A G 30 0.3 0 9000\n")
     assert_allclose(table["z"], [3.8906, 100], atol=1e-3)
+
+
+def test_a_p_value_of_student_s_t_leaves_z_alone(read):
+    p = 2 * special.stdtr(198, -22)
+    table = read(f"SNP A1 A2 BETA SE P N\na A G 2.2 0.1 {p:g} 200\nb A G 2.2 0.1 {p:g} NA\n")
+    assert_allclose(table["z"], 22, atol=0.02)
+
+
+def test_the_p_value_restores_the_digits_that_metal_rounds_away(read):
+    z = -0.01234 / 0.00146
+    table = read(
+        f"SNP Allele1 Allele2 Effect StdErr P\na a g -0.0123 0.0015 {2 * special.ndtr(z):.3e}"
+    )
+    assert_allclose(table["z"], z, atol=1e-3)
 
 
 def test_joined_files_missing_results_regions_and_other_headings(read):

@@ -63,8 +63,8 @@ def read_loci(request: Request) -> Loci:
         variants = variants.assign(column=columns, swapped=False, absence="not in the LD")
         line = f"{np.sum(columns >= 0)} of {len(columns)} variants are in the matrix"
     else:
-        named = table.rename(columns={"effect_allele": "counted_allele"})
-        matching = match_cohort(named, panel, wanted)
+        table["counted_allele"] = table["effect_allele"]
+        matching = match_cohort(table, panel, wanted)
         line = f"{matching.describe()}, in a panel of {len(panel):,} samples"
         offered = sum(map(len, _rows_in(panel.variants, regions).values()))
         if np.sum(matching.columns >= 0) <= _LEAST_MATCHED * min(len(wanted), offered):

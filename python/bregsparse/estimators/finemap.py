@@ -12,10 +12,11 @@ from .regressor import BregmanRegressor
 
 # What a regressor offers without samples. The rest would predict from effects on another scale.
 _POSTERIOR = frozenset(
-    """_model background_probability_ background_share_ background_share_interval coef_
-    conditional_effects converged_ credible_intervals credible_sets discoveries feature_names_in_
-    inclusion_errors_ inclusion_probabilities_ lam_ log_bayes_factors n_features_in_ path_
-    sample_posterior selected_ sets_table summary""".split()  # noqa: SIM905
+    """_model any_feature_probability_ background_probability_ background_share_
+    background_share_interval coef_ conditional_effects converged_ credible_intervals
+    credible_sets discoveries feature_names_in_ inclusion_errors_ inclusion_probabilities_
+    lam_ log_bayes_factors n_features_in_ path_ sample_posterior selected_ sets_table
+    summary""".split()  # noqa: SIM905
 )
 
 

@@ -39,7 +39,7 @@ def _read_text(path: Path) -> tuple[np.ndarray, np.ndarray | None]:
 
         has_header = not all(map(is_entry, header))
         first = split(table.top[0], table.delimiter)[0] if table.top else ""
-        has_row_names = has_header and not is_entry(first)
+        has_row_names = has_header and (not header[0] or (first in header and not is_entry(first)))
         rows = [] if has_header else [entries(header, 1)]
         names = []
         for number, text in table.body:

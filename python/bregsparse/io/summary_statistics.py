@@ -24,8 +24,7 @@ _MISSING = [*MISSING, "#NA", "-nan"]
 _CATEGORIES = ["chromosome", "effect_allele", "other_allele"]
 # As METAL names a variant that has no other id.
 _PLACE_IN_ID = r"^((?i:chr)?(?:\d+|X|Y|MT?))[:_](\d+)(?:[:_]|$)"
-# A z from the p-value replaces β / se where they differ by more than this, and this share of z,
-# which the rounding of a p-value and the tails of Student's t do not explain.
+# A z from the p-value replaces β / se where they differ by more than this share of 1 + |z|.
 _DISAGREEMENT = 0.1
 
 
@@ -172,9 +171,24 @@ def _z_scores(fields: pd.DataFrame, numbers: dict[str, np.ndarray], decimal: str
     errors = numbers.get("se", np.full(len(fields), np.nan))
     wald = effects / np.where(errors > 0, errors, np.nan)
     of_p = -np.sign(effects) * special.ndtri_exp(_log_p(fields, numbers, decimal) - np.log(2))
-    # A saddlepoint or Firth p-value is right where Wald's test is not.
-    agrees = np.abs(wald - of_p) <= _DISAGREEMENT * (1 + np.abs(of_p))
-    return np.where(agrees | np.isnan(of_p), wald, of_p)
+    # METAL keeps four decimals, which may be two digits; the p-value says where in that range z is.
+    half = _rounding(np.append(effects, errors))
+    low, high = (abs(effects) - half) / (errors + half), (abs(effects) + half) / (errors - half)
+    refined = np.sign(effects) * np.clip(abs(of_p), low, high)
+    wald = np.where(np.isnan(refined) | ~(errors > half), wald, refined)
+    # A saddlepoint or Firth p-value is right where Wald's test is not. But one from Student's t is
+    # no disagreement, and its normal deviate is about this (Wallace, 1959).
+    freedom = np.maximum(numbers["n"] - 2, 1)
+    of_t, slack = np.sqrt(freedom * np.log1p(wald**2 / freedom)), _DISAGREEMENT * (1 + abs(of_p))
+    disagrees = (abs(of_p) < of_t - slack) | (abs(of_p) > abs(wald) + slack)
+    return np.where(disagrees | np.isnan(wald), of_p, wald)
+
+
+def _rounding(values: np.ndarray) -> float:
+    """Half the last place, if they all have four to six decimals or fewer; and else 0."""
+    values = values[np.isfinite(values)]
+    places = (count for count in (4, 5, 6) if (values.round(count) == values).all())
+    return 0.5 * 10.0 ** -next(places, np.inf)
 
 
 def _variants(fields: pd.DataFrame, decimal: str, path: Path) -> pd.DataFrame:
@@ -187,10 +201,11 @@ def _variants(fields: pd.DataFrame, decimal: str, path: Path) -> pd.DataFrame:
         if name in numbers:
             what = "between 0 and 1" if high == 1 else "positive"
             _require(~((numbers[name] < 0) | (numbers[name] > high)), fields[name], what, path)
+    unknown = np.full(len(fields), np.nan)
+    numbers.setdefault("n", numbers.get("n_cases", unknown) + numbers.get("n_controls", unknown))
     with np.errstate(divide="ignore", invalid="ignore"):
         z = _z_scores(fields, numbers, decimal)
 
-    unknown = np.full(len(fields), np.nan)
     ids = fields["id"].fillna(".").str.strip() if "id" in fields else pd.Series(".", fields.index)
     if "chromosome" in fields and "position" in fields:
         chromosomes, positions = fields["chromosome"], numbers["position"]
@@ -204,7 +219,6 @@ def _variants(fields: pd.DataFrame, decimal: str, path: Path) -> pd.DataFrame:
         other = _categories(ref.where(ref != effect.astype(object), alt), is_allele=True)
     else:
         other = _categories(fields["other_allele"], is_allele=True)
-    sizes = numbers.get("n", numbers.get("n_cases", unknown) + numbers.get("n_controls", unknown))
     variants = pd.DataFrame(
         {
             "id": ids.astype(object),
@@ -213,7 +227,7 @@ def _variants(fields: pd.DataFrame, decimal: str, path: Path) -> pd.DataFrame:
             "effect_allele": effect,
             "other_allele": other,
             "z": z,
-            "n": sizes,
+            "n": numbers["n"],
             "frequency": numbers.get("frequency", unknown),
         }
     )
@@ -223,7 +237,9 @@ def _variants(fields: pd.DataFrame, decimal: str, path: Path) -> pd.DataFrame:
 def _categories(column: pd.Series, is_allele: bool) -> pd.Series:
     """Each distinct text is kept once, which a table of millions of rows needs."""
     codes, distinct = pd.factorize(column)
-    names = [name.strip().upper() if is_allele else name.strip() for name in distinct]
+    names = [
+        name.strip().upper() if is_allele else name.strip().removesuffix(".0") for name in distinct
+    ]
     renumbered, kept = pd.factorize(np.array(names, dtype=object))
     values = pd.Categorical.from_codes(
         np.append(renumbered, -1)[codes], pd.Index(kept, dtype=object)

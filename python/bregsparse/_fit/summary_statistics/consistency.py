@@ -17,6 +17,9 @@ _UNSEEN_VARIANCE = 16.0
 _LEAST_RIDGE = 1e-4
 # LD is refused if it acts like a panel of fewer samples than this, and than this share of its own.
 _LEAST_PANEL, _LEAST_SHARE = 50, 0.2
+# The ridge allows for rare variants, so most residuals fit a panel this many times the true size.
+# LD that proves not to be the study's own, and has no stated size, is given that margin.
+_MARGIN = 3
 # A variant bears witness to the LD if its neighbours leave less than this of its variance.
 _WELL_PREDICTED = 0.1
 _LEAST_WITNESSES = 20
@@ -53,7 +56,7 @@ def reconcile(z: np.ndarray, linkage: Linkage, shares: np.ndarray, panel_size: f
     """`shares` holds each variant's share of the study's samples. `panel_size` is lowered until it
     accounts for how far the z-scores stray from their neighbours' predictions."""
     missing = 1 / shares - 1  # the variance that a variant's missing samples add to its z
-    given_size, factor = panel_size, linkage.factor
+    given_size, factor, needs_margin = panel_size, linkage.factor, False
     while True:
         ridge = max(min(_UNSEEN_VARIANCE / panel_size, 0.5), _LEAST_RIDGE, 2 * linkage.tolerance)
         whole = Precision(factor, ridge + missing)
@@ -68,6 +71,9 @@ def reconcile(z: np.ndarray, linkage: Linkage, shares: np.ndarray, panel_size: f
             runs.append(at)
         is_beyond_mending = np.sum(is_flipped | is_out) > _most_suspects(len(z))
         excess = np.inf if is_beyond_mending else _excess(squares[~np.isnan(squares)])
+        if excess <= 1 and needs_margin:
+            panel_size, needs_margin = panel_size / _MARGIN, False
+            continue
         if excess <= 1:
             if missing.any():
                 factor = factor.copy(order="F")
@@ -78,6 +84,7 @@ def reconcile(z: np.ndarray, linkage: Linkage, shares: np.ndarray, panel_size: f
                 whole = Precision(factor, np.full(len(z), ridge))
             flipped, contradicting = np.flatnonzero(is_flipped), np.flatnonzero(is_out)
             return Reconciled(mended, factor, flipped, contradicting, panel_size, ridge, whole)
+        needs_margin |= panel_size == np.inf
         panel_size = min(panel_size, _UNSEEN_VARIANCE / ridge) / np.clip(np.sqrt(excess), 1.5, 10)
         if panel_size < min(_LEAST_PANEL, _LEAST_SHARE * given_size):
             raise ValueError(
