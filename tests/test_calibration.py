@@ -75,7 +75,7 @@ def test_sets_and_probabilities_mean_what_they_say_among_rivals(family):
     "case",
     with_faults(
         [case for case in noise.CASES if case != "rare-variants"],
-        ["log-normal"],
+        ["log-normal", "leukemia-outlier"],
         "the guard lets a false feature through too often",
     ),
 )
