@@ -6,11 +6,12 @@ import pytest
 from cli_support import contents, read_tsv, refusal, run
 from genotype_support import random_dosages, write_bed
 from numpy.testing import assert_allclose
-from scipy import special
+from scipy import stats
 
 from bregsparse import BregmanRegressor
 from bregsparse.cli import cis_mapping
-from bregsparse.cli.cis_discoveries import q_values, shared_probabilities
+from bregsparse.cli.cis_discoveries import GeneEvidence, gene_probabilities, q_values
+from bregsparse.io import read_genotypes
 
 N, P, GENES = 120, 200, 20
 CIS = "cis --bfile g --phenotypes e.bed --covariates c.tsv --window 1000"
@@ -51,7 +52,7 @@ def test_each_gene_is_fitted_against_its_own_window(study):
     assert f"{genes['discovered'].sum()} of 20 genes have an eQTL" in page
     assert "<td>gene3</td><td>&gt;99%</td><td>1</td><td>v35</td>" in page
 
-    alone = BregmanRegressor(background=False)
+    alone = BregmanRegressor(background=False, effort=0.1)
     alone.fit(dosages[4:, 25:46], values[4:, 3], covariates=factor[4:, None])
     row = read_tsv("run/features.tsv").set_index(["gene", "feature"]).loc["gene3", "v35"]
     assert row["coef_if_included"] == pytest.approx(alone.conditional_effects()[10], rel=1e-2)
@@ -111,11 +112,19 @@ def test_a_faulty_bed_file_is_refused(old, new, cause):
     assert not Path("run").exists()
 
 
-def test_the_share_of_genes_is_learnt_from_their_bayes_factors():
-    rng = np.random.default_rng(0)
-    has_effect = rng.random(20_000) < 0.1
-    log_factors = 3 * rng.normal(3 * has_effect) - 4.5
-    probabilities, share = shared_probabilities(special.expit(log_factors + np.log(np.e - 1)))
-    assert share == pytest.approx(0.1, abs=0.01)
-    assert 1 - has_effect[q_values(probabilities) <= 0.1].mean() == pytest.approx(0.1, abs=0.02)
+@pytest.mark.parametrize("share", [0.1, 0.5])
+def test_the_list_holds_its_rate_even_with_wild_values(share):
+    rng, G = np.random.default_rng(0), read_genotypes("g")[:, :30]
+    dosages, has_effect = G.to_numpy(), rng.random(2000) < share
+    evidence, factors = GeneEvidence(G, None), []
+    for effect in has_effect:
+        x = dosages[:, rng.integers(30)]
+        y = 0.5 * effect * x / x.std() + rng.standard_t(2, N)
+        factors.append(evidence.log_factors(G, slice(None), y))
+    listed = q_values(gene_probabilities(np.array(factors))) <= 0.1
+    assert (listed & ~has_effect).sum() <= stats.binom.ppf(0.99, listed.sum(), 0.1)
+    assert listed.sum() > 50  # enough for that to mean something
+
+
+def test_q_values():
     assert_allclose(q_values(np.array([0.5, 1, 0.8, 0.8])), [0.225, 0, 0.4 / 3, 0.4 / 3])

@@ -14,6 +14,7 @@ from ..io import Genotypes
 from ..report.notes import NOTHING_SELECTED, notes_on
 from ..report.sets import set_columns, set_rows, sets_frame
 from ..report.table import LEAST_NOTABLE
+from .cis_discoveries import GeneEvidence
 from .console import one_line
 from .inputs import with_names
 from .resumable import lines_of
@@ -42,6 +43,7 @@ def fit_batch(batch: Batch) -> dict[str, Any]:
     genes: list[dict[str, Any]] = []
     sets: list[dict[str, Any]] = []
     features = []
+    evidence = GeneEvidence(batch.genotypes, batch.covariates)
     for gene, y, window in zip(batch.genes, batch.values, batch.windows, strict=True):
         X = batch.genotypes[:, window]
         row = {"gene": gene, "samples": int((~np.isnan(y)).sum()), "variants": X.shape[1]}
@@ -58,6 +60,7 @@ def fit_batch(batch: Batch) -> dict[str, Any]:
         else:
             notes = " ".join(note for note in notes_on(model) if note != NOTHING_SELECTED)
             row |= {"status": "fitted", "message": notes or None} | _findings(model)
+            row["log_factors"] = evidence.log_factors(X, window, y).tolist()
             sets += ({"gene": gene} | each for each in set_rows(model, batch.level))
             features += [(gene, *cells) for cells in _notable_features(model, batch.level)]
     feature_table = pd.DataFrame(features, columns=FEATURE_COLUMNS)
@@ -79,7 +82,6 @@ def _findings(model: Model) -> dict[str, Any]:
     posterior = model.posterior
     lead = posterior.probabilities.argmax()
     return {
-        "own_probability": float(1 - posterior.weights[posterior.supports.sizes == 0].sum()),
         "lead": model.schema.names([lead])[0],
         "lead_pip": float(posterior.probabilities[lead]),
     }

@@ -18,7 +18,7 @@ from ..io.names import preview
 from ..io.phenotype_bed import read_phenotype_bed
 from ..report.cis import render_cis
 from ..report.page import Run
-from .cis_discoveries import q_values, shared_probabilities
+from .cis_discoveries import gene_probabilities, q_values
 from .cis_genes import FEATURE_COLUMNS, SET_COLUMNS, Batch, fit_batch
 from .console import collecting, say, shows_progress, status
 from .inputs import Samples, input_paths, open_genotypes, read_sample_table, split_names
@@ -145,7 +145,9 @@ def _batch_edges(study: CisStudy) -> list[int]:
 
 
 def _batches(study: CisStudy, request: Request, spans: list[slice]) -> Iterator[Batch]:
-    parameters = RegressorParameters(background=False, n_jobs=1, random_state=request.seed)
+    parameters = RegressorParameters(
+        background=False, effort=request.effort, n_jobs=1, random_state=request.seed
+    )
     for genes in (study.genes.iloc[span] for span in spans):
         first = genes["first"].min()
         yield Batch(
@@ -194,10 +196,10 @@ def _assemble(study: CisStudy, request: Request, paths: list[Path], run: Run) ->
             features.write(result["features"])
     genes = study.genes.merge(pd.DataFrame(rows), on="gene").sort_values("row")
     if (is_fitted := genes["status"] == "fitted").any():
-        probabilities, share = shared_probabilities(genes["own_probability"][is_fitted].to_numpy())
+        probabilities = gene_probabilities(np.array(genes["log_factors"][is_fitted].tolist()))
         genes.loc[is_fitted, "probability"] = probabilities
         genes.loc[is_fitted, "q_value"] = q_values(probabilities)
-        say(request, f"About {share:.0%} of the genes have an eQTL")
+        say(request, f"About {probabilities.mean():.0%} of the genes have an eQTL")
     genes = genes.reindex(columns=_GENE_COLUMNS)
     genes["discovered"] = (genes["q_value"] <= request.fdr).astype(int)
     with create_text(drafts / GENES) as handle:

@@ -275,6 +275,12 @@ CIS = [
         default=1_000_000,
     ),
     _option("--fdr", "The false discovery rate of the list of genes.", type=_SHARE, default=0.05),
+    _option(
+        "--effort",
+        "More gives more precise probabilities, and takes longer; fit's default is 1.",
+        type=click.FloatRange(0, min_open=True),
+        default=0.1,
+    ),
     *_VARIANT_FILTERS,
     *(option for option in FIT if option.name in _AS_IN_FIT),
     _LEVEL,
