@@ -131,3 +131,16 @@ def test_intervals_per_sd_are_labelled_as_ratios():
     assert_allclose(
         [float(tick.get_text()) for tick in ax.get_xticklabels()], np.exp(ax.get_xticks())
     )
+
+
+def test_a_million_p_values_make_a_small_chart_with_the_same_peak():
+    p = np.random.default_rng(0).random(1_000_000)
+    p[[5, 700_000]] = np.nan, 1e-30
+    tests = pd.DataFrame({"p": p})
+    columns, heights = plot.manhattan(tests).lines[0].get_data()
+    assert len(columns) < 100_000 and columns[heights.argmax()] == 700_000
+    ax = plot.qq(tests)
+    expected, observed = ax.lines[0].get_data()
+    assert observed.max() == heights.max() == pytest.approx(30)
+    assert_allclose(observed[expected < 3], expected[expected < 3], atol=0.05)
+    assert ax.texts[0].get_text() == "λ = 1.00"

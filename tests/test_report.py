@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import statsmodels.api as sm
 from cli_support import DATA, SIGNALS, run, write_study
+from genotype_support import random_dosages, write_bed
 
 import bregsparse
 from bregsparse.report.drawing import Genome
@@ -128,6 +129,18 @@ def test_many_traits_have_one_page(study):
     text = Page("run/report.html").text
     assert text.index("same was not fitted") < text.index("2 of 4 traits have a signal")
     assert "status 1 g3 >99%" in text and "Odds ratio" in text
+
+
+def test_genotypes_get_manhattan_and_qq_plots(study):
+    _, table = study
+    write_bed("g", random_dosages(len(table), 50), iid=table.index, bp_position=np.arange(1, 51))
+    for flags, is_drawn in ("", True), ("--manhattan no", False), ("--clusters depth", False):
+        run(f"fit --bfile g --y pheno.csv --trait status {flags} --out run --overwrite")
+        assert ("λ = " in Page("run/report.html").text) == is_drawn
+    assert (
+        "no Manhattan plot: associations take one"
+        in report("--trait subtype --manhattan yes --overwrite").text
+    )
 
 
 def test_the_page_ignores_the_settings_of_matplotlib(study):

@@ -2,11 +2,12 @@
 
 from typing import TYPE_CHECKING
 
-from .report import charts, validation_charts
+from .report import association_charts, charts, validation_charts
 from .report.loci import draw_locus
 from .report.table import Table
 
 if TYPE_CHECKING:
+    import pandas as pd
     from matplotlib.axes import Axes
 
     from ._model.held_out import Validation
@@ -20,7 +21,9 @@ __all__ = [
     "intervals",
     "kaplan_meier",
     "locus",
+    "manhattan",
     "path",
+    "qq",
     "roc",
 ]
 
@@ -101,3 +104,16 @@ def calibration(validation: "Validation", ax: "Axes | None" = None) -> "Axes":
 def kaplan_meier(validation: "Validation", ax: "Axes | None" = None) -> "Axes":
     """Survival in thirds of the risk that `cross_validate` predicted, cut within each fold."""
     return validation_charts.kaplan_meier(validation, _axes(ax))
+
+
+def manhattan(tests: "pd.DataFrame", ax: "Axes | None" = None) -> "Axes":
+    """The p-values of `associations` by column, or along the genome for genotypes.
+
+    The dotted line is at 5e-8 for genotypes, and else at 0.05 over the number of features.
+    """
+    return association_charts.manhattan(tests, [], _axes(ax))
+
+
+def qq(tests: "pd.DataFrame", ax: "Axes | None" = None) -> "Axes":
+    """The p-values of `associations` against those of chance, with their inflation λ."""
+    return association_charts.qq(tests, _axes(ax))

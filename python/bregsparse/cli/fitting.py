@@ -10,6 +10,7 @@ from ..report.summary import summarize
 from ..report.table import feature_table
 from .console import say, shows_progress, status
 from .inputs import input_paths, naming_samples
+from .manhattan import own_tests
 from .options import Request
 from .outputs import (
     FEATURES,
@@ -60,6 +61,7 @@ def _run(request: Request, inputs: list[Path], watch: Watch, warned: list[str]) 
     with placed(study.X, request) as X, naming_samples(study.X):
         model = fit(parameters, X, response.y, study.samples.weights, **study.data)
         validation = request.cv and validated(parameters, X, response, study, request.cv)
+        tests = own_tests(request, study, response, model)
     parameters.n_jobs, parameters.verbose = None, False  # they are no part of the result
     model = response.labelled(model)
 
@@ -84,7 +86,7 @@ def _run(request: Request, inputs: list[Path], watch: Watch, warned: list[str]) 
             with create_text(folder / HELD_OUT) as handle:
                 write_tsv(held_out_table(validation, model, study.X.sample_names), handle)
         title = f"survival ({request.time})" if request.time else ", ".join(study.traits.columns)
-        page = render_report(model, summary, Run(title, lines, warned, record), validation)
+        page = render_report(model, summary, Run(title, lines, warned, record), validation, tests)
         (folder / REPORT).write_bytes(page.encode())
         write_record(record, folder / RECORD)
         watch.require_unchanged()

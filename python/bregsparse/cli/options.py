@@ -188,6 +188,12 @@ FIT = [
         type=click.IntRange(min=2),
         metavar="FOLDS",
     ),
+    _option(
+        "--manhattan",
+        "Test each feature by itself for the report's Manhattan and QQ plots. By default, for "
+        "genotypes with a Gaussian or binary trait.",
+        type=click.Choice(["yes", "no"], case_sensitive=False),
+    ),
     _option("--seed", "For permutations and draws.", type=click.IntRange(min=0), default=0),
     _LEVEL,
     *_RESOURCES,
@@ -304,6 +310,7 @@ _CONFLICTS = [
     ("time", "trait"),
     ("time", "all_traits"),
     ("cv", "all_traits"),
+    ("manhattan", "all_traits"),
     ("selected_only", "interval"),
     ("selected_only", "survival_at"),
 ]

@@ -38,6 +38,11 @@ def inflation(p: np.ndarray) -> float:
     return float(special.chdtri(1, np.nanmedian(p)) / special.chdtri(1, 0.5))
 
 
+def threshold(table: pd.DataFrame) -> float:
+    """Of significance: the genome-wide one for variants, and else Bonferroni's."""
+    return _GENOME_WIDE if "position" in table else 0.05 / len(table)
+
+
 def manhattan(table: pd.DataFrame, sets: list[np.ndarray], ax: "Axes") -> "Axes":
     """`table` has a row for each feature, and `sets` lists some of those rows."""
     sites = None
@@ -52,8 +57,7 @@ def manhattan(table: pd.DataFrame, sets: list[np.ndarray], ax: "Axes") -> "Axes"
     _dots(ax, x[~np.isnan(y)], y[~np.isnan(y)])
     for number, members in enumerate(sets):
         ax.plot(x[members], y[members], "o", color=f"C{number}", markersize=4)
-    threshold = 0.05 / len(table) if sites is None else _GENOME_WIDE
-    ax.axhline(-np.log10(threshold), color=GREY, linestyle=":", linewidth=0.8)
+    ax.axhline(-np.log10(threshold(table)), color=GREY, linestyle=":", linewidth=0.8)
     ax.set_ylim(bottom=0)
     ax.set_ylabel("−log₁₀ p")
     return ax

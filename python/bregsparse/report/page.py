@@ -7,12 +7,13 @@ from typing import Any
 
 import jinja2
 import numpy as np
+import pandas as pd
 
 from .._input.parameters import as_dict
 from .._model.discoveries import discoveries
 from .._model.held_out import Validation
 from .._model.model import Model
-from . import charts
+from . import association_charts, charts
 from .effects import Measure
 from .signals import Findings, Row, percent
 from .summary import Summary
@@ -67,9 +68,24 @@ def _background_sentence(model: Model, level: float) -> str:
     )
 
 
+def _tests_section(tests: pd.DataFrame, table: Table) -> dict[str, Any]:
+    manhattan = partial(association_charts.manhattan, tests, table.sets)
+    return {
+        "manhattan": as_svg(manhattan, "Manhattan plot", 3.2),
+        "qq": as_svg(partial(association_charts.qq, tests), "QQ plot", 3.4, 3.8),
+        "is_mixed": bool(tests.attrs["background_share"]),
+        "threshold": association_charts.threshold(tests),
+    }
+
+
 def render_report(
-    model: Model, summary: Summary, run: Run, validation: Validation | None = None
+    model: Model,
+    summary: Summary,
+    run: Run,
+    validation: Validation | None = None,
+    tests: pd.DataFrame | None = None,
 ) -> str:
+    """`tests` are the features' `associations`."""
     table = Table(model, summary.level)
     findings = Findings(table)
     shown = np.concatenate([findings.leads, findings.others])
@@ -87,6 +103,7 @@ def render_report(
         any_feature=model.posterior.any_feature_probability,
         fdr=_FDR,
         discoveries=model.schema.names(discoveries(model.posterior.probabilities, _FDR)).tolist(),
+        tests=None if tests is None else _tests_section(tests, table),
         n_signals=len(findings.leads),
         signals=findings.signal_rows(),
         others=findings.feature_rows(findings.others),
