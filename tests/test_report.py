@@ -143,6 +143,14 @@ def test_genotypes_get_manhattan_and_qq_plots(study):
     )
 
 
+def test_no_report_leaves_a_page_of_the_users_alone(study):
+    Path("run").mkdir()
+    Path("run/report.html").write_text("mine")
+    for flags in "", "--overwrite":
+        run(f"fit {DATA} --trait height --no-report --out run {flags}")
+    assert Path("run/report.html").read_text() == "mine" and Path("run/model.npz").exists()
+
+
 def test_the_page_ignores_the_settings_of_matplotlib(study):
     report("--trait height")
     with matplotlib.rc_context({"text.usetex": True, "lines.linewidth": 9}):

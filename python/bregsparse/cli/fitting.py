@@ -44,8 +44,9 @@ def run(request: Request) -> None:
 
 def _run(request: Request, inputs: list[Path], watch: Watch, warned: list[str]) -> None:
     tables = [SETS] if request.x else [SETS, SCORE]
-    targets = [request.out / name for name in (*tables, RECORD, MODEL, FEATURES, REPORT)]
-    targets += [request.out / HELD_OUT] if request.cv else []
+    names = [*[REPORT] * (not request.no_report), FEATURES, *tables]
+    names += [HELD_OUT, MODEL] if request.cv else [MODEL]
+    targets = [request.out / name for name in (RECORD, *names)]
     require_free([*targets, *earlier_files(request.out)], request.overwrite, inputs)
 
     with status(request, "Reading"):
@@ -85,10 +86,16 @@ def _run(request: Request, inputs: list[Path], watch: Watch, warned: list[str]) 
         if validation:
             with create_text(folder / HELD_OUT) as handle:
                 write_tsv(held_out_table(validation, model, study.X.sample_names), handle)
-        title = f"survival ({request.time})" if request.time else ", ".join(study.traits.columns)
-        page = render_report(model, summary, Run(title, lines, warned, record), validation, tests)
-        (folder / REPORT).write_bytes(page.encode())
+        if not request.no_report:
+            title = (
+                f"survival ({request.time})" if request.time else ", ".join(study.traits.columns)
+            )
+            page = render_report(
+                model, summary, Run(title, lines, warned, record), validation, tests
+            )
+            (folder / REPORT).write_bytes(page.encode())
         write_record(record, folder / RECORD)
         watch.require_unchanged()
     say(request, "", summary, *(["", validation] if validation else []))
-    say(request, "", f"Wrote {request.out / REPORT}, {FEATURES}, {', '.join(tables)} and {MODEL}")
+    first, *others, last = names
+    say(request, "", f"Wrote {request.out / first}, {', '.join(others)} and {last}")

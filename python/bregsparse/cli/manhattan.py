@@ -15,12 +15,20 @@ from .options import Request
 from .response import Response, family_of
 from .study import Study
 
+# A mixed model's tests grow with the cube of the samples, and beyond this would dwarf the fit.
+_MOST_RELATED_SAMPLES = 3000
+
+
+def _has_background(model: Model) -> bool:
+    return model.solution.share.probability > 0.5
+
 
 def _is_wanted(request: Request, study: Study, response: Response, model: Model) -> bool:
-    if request.manhattan:
+    if request.manhattan or request.no_report:
         return request.manhattan == "yes"
     # Any other model takes a fit for each variant, and the tests ignore clusters and a given GRM.
     is_quick = (response.family, model.link) in [("gaussian", "identity"), ("binomial", "logit")]
+    is_quick &= not _has_background(model) or len(study.X) <= _MOST_RELATED_SAMPLES
     is_alike = study.samples.clusters is None and study.kinship is None
     is_single = not (model.is_multioutput or model.is_stratified)
     return isinstance(study.X, Genotypes) and is_quick and is_alike and is_single
@@ -45,7 +53,7 @@ def own_tests(
                 study.X,
                 response.y,
                 family=family_of(response, request),
-                background="auto" if model.solution.share.probability > 0.5 else False,
+                background="auto" if _has_background(model) else False,
                 sample_weight=weights,
                 n_jobs=request.threads,
                 **study.samples.adjustments,

@@ -191,9 +191,10 @@ FIT = [
     _option(
         "--manhattan",
         "Test each feature by itself for the report's Manhattan and QQ plots. By default, for "
-        "genotypes with a Gaussian or binary trait.",
+        "genotypes where that is quick.",
         type=click.Choice(["yes", "no"], case_sensitive=False),
     ),
+    _flag("--no-report", "Write no report.html, which saves about half a second."),
     _option("--seed", "For permutations and draws.", type=click.IntRange(min=0), default=0),
     _LEVEL,
     *_RESOURCES,
@@ -311,6 +312,8 @@ _CONFLICTS = [
     ("time", "all_traits"),
     ("cv", "all_traits"),
     ("manhattan", "all_traits"),
+    ("manhattan", "no_report"),
+    ("no_report", "all_traits"),
     ("selected_only", "interval"),
     ("selected_only", "survival_at"),
 ]

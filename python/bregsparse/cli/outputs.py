@@ -104,8 +104,9 @@ def earlier_files(folder: Path) -> list[Path]:
     if str(record.get("command")).startswith(("bregsparse cis", "bregsparse finemap")):
         return [*tables, folder / RECORD]
     if "models" not in record:
-        held_out = [HELD_OUT] if "cv" in record.get("settings", ()) else []
-        return tables + [folder / name for name in (*held_out, MODEL, FEATURES, REPORT, RECORD)]
+        settings = record.get("settings", ())
+        optional = [HELD_OUT] * ("cv" in settings) + [REPORT] * ("no_report" not in settings)
+        return tables + [folder / name for name in (*optional, MODEL, FEATURES, RECORD)]
     models = [folder / MODELS / Path(name).name for name in record["models"].values()]
     return [folder / TRAITS, folder / FEATURES, folder / REPORT, *tables, *models, folder / RECORD]
 

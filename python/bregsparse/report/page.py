@@ -87,7 +87,7 @@ def render_report(
 ) -> str:
     """`tests` are the features' `associations`."""
     table = Table(model, summary.level)
-    findings = Findings(table)
+    findings, variants = Findings(table), model.schema.variants
     shown = np.concatenate([findings.leads, findings.others])
     forest = charts.Forest(table, shown, per_sd=True)
     return render(
@@ -104,6 +104,8 @@ def render_report(
         fdr=_FDR,
         discoveries=model.schema.names(discoveries(model.posterior.probabilities, _FDR)).tolist(),
         tests=None if tests is None else _tests_section(tests, table),
+        has_unplaced=variants is not None
+        and variants.position.min() <= 0 < variants.position.max(),
         n_signals=len(findings.leads),
         signals=findings.signal_rows(),
         others=findings.feature_rows(findings.others),

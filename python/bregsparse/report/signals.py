@@ -106,7 +106,7 @@ class Findings:
 
     def panel_rows(self) -> list[Row]:
         """What an assay needs: each member's weight in the prediction, the strongest first."""
-        model, measure = self._table.model, Measure.of(self._table.model)
+        model = self._table.model
         if model.panel is None:
             return []
         panel = model.panel.supports
@@ -117,8 +117,10 @@ class Findings:
             {"Feature": row["feature"], "Probability": percent(row["pip"])}
             | _site(row)
             | _output(self._table, row)
-            | {f"{measure.name} per SD": measure.number(row["coef"] * scale)}
-            | {"Weight per unit": f"{row['coef']:.4g}"}
+            | {
+                "Weight per SD": f"{row['coef'] * scale:.3g}",
+                "Weight per unit": f"{row['coef']:.4g}",
+            }
             for row, scale in zip(frame.to_dict("records"), scales, strict=True)
         ]
 
