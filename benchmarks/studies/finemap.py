@@ -135,14 +135,13 @@ CASES = {
     "flip-10": ("One allele flipped near a lead z of 10", 60, partial(_panel, 10, True)),
     "flip-30": ("One allele flipped near a lead z of 30", 60, partial(_panel, 30, True)),
     "speed-1000": ("Speed on 1,000 variants", 5, partial(_speed, 1000)),
+    "speed-5000": ("Speed on 5,000 variants", 1, partial(_speed, 5000)),
 }
-MORE_CASES = {"speed-5000": ("Speed on 5,000 variants", 2, partial(_speed, 5000))}
 
 
 def run(settings: Settings) -> None:
-    cases = CASES | MORE_CASES
-    for case in settings.chosen(cases):
-        title, count, study = cases[case]
+    for case in settings.chosen(CASES):
+        title, count, study = CASES[case]
         rngs = settings.rngs(case, settings.count(count))
         note = f"{len(rngs)} coalescent loci with one to three signals; 95% sets."
         table(title, study(rngs, settings), note)
