@@ -1,7 +1,8 @@
 //! The calibration guard. The score trusts the likelihood's variance and tails, and that samples
 //! are independent. Where a member may owe its place to a failure of those, the guard measures what
 //! the best of all columns gains once the signs of its rows are flipped at random (Hemerik, Goeman
-//! and Finos, 2020), and charges each further feature the excess over what the prior allows for.
+//! and Finos, 2020), or its rows are exchanged. It charges each further feature the excess of the
+//! larger over what the prior allows for.
 
 mod suspects;
 mod trial;

@@ -118,7 +118,8 @@ pub fn suspects(context: &Context, scorer: &mut Scorer, fit: &Fit) -> Result<Vec
         }
 
         // Edgeworth's term, for a sum that fewer rows carry than a normal column's would.
-        let normal = 3.0 * concentration(&clusters.sums(&without));
+        let of_residual = concentration(&clusters.sums(&without));
+        let normal = 3.0 * of_residual / (1.0 + 2.0 * of_residual);
         let excess_kurtosis = (concentration(&terms) - normal).max(0.0);
         // With little loss left to explain, chance alone comes close to separating the data.
         let gain = around.contribution(position);

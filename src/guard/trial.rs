@@ -1,4 +1,4 @@
-//! The pass with flipped signs.
+//! The passes with flipped signs and with exchanged rows.
 
 use super::clusters;
 use crate::error::Result;
@@ -185,10 +185,14 @@ pub async fn chance_gain(
     )
     .await?;
     let mut gain = bad_case(flipped.iter());
-    // Flips leave a variant with a few carriers much as it is, and so would convict any. If no
-    // other column comes near it, the rows are not unusual in X, and can be exchanged instead.
-    let of_others = bad_case(flipped.iter().filter(|own| !own.is_accused));
-    if of_others < 0.5 * gain && context.problem.clusters.is_none() {
+    if context.problem.clusters.is_none() {
+        // Flips leave a variant with a few carriers much as it is, and so would convict any. If no
+        // other column comes near it, its rows are not unusual in X, and it is left out.
+        let of_others = bad_case(flipped.iter().filter(|own| !own.is_accused));
+        if of_others < 0.5 * gain {
+            gain = of_others;
+        }
+        // Flips assume symmetry, which skewed columns and residuals lack, and exchanges do not.
         let donors = equal_rows.random_donors(N_RESAMPLINGS, SEED).into_iter();
         let exchanged = finalists(
             context,
@@ -197,7 +201,7 @@ pub async fn chance_gain(
             donors.map(Resampling::Donors).collect(),
         )
         .await?;
-        gain = of_others.max(bad_case(exchanged.iter()));
+        gain = gain.max(bad_case(exchanged.iter()));
     }
 
     // The suspects' own effects widen the base's residual, and must not count as noise. A fitted

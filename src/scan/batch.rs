@@ -127,6 +127,17 @@ impl<'a> Batch<'a> {
         }
     }
 
+    /// [`Self::run`] for a single fit, which need not move between threads.
+    pub fn run_one<T>(&self, fit: impl Future<Output = T>, control: &Control) -> Result<T> {
+        let (mut fit, mut matrices) = (std::pin::pin!(fit), Vec::new());
+        loop {
+            match fit.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
+                Poll::Ready(outcome) => return Ok(outcome),
+                Poll::Pending => self.answer_all(&mut matrices, control)?,
+            }
+        }
+    }
+
     /// XXᵀ is formed once for each frame, and kept in `matrices`.
     fn answer_all(
         &self,

@@ -5,7 +5,9 @@ use std::ops::Range;
 use rustc_hash::FxHashSet;
 
 use super::dense_start::dense_starts;
-use super::moves::{BACKWARD_MARGIN, backward, climb, polish, promising_pairs, try_pairs};
+use super::moves::{
+    BACKWARD_MARGIN, backward, climb, overgrown, polish, promising_pairs, try_pairs,
+};
 use super::{Component, Context, survey};
 use crate::background::log_bayes_factor;
 use crate::divergence::pearson;
@@ -34,6 +36,11 @@ const CROWDED: usize = 20;
 const LEAST_SEEDS: usize = 6;
 /// The multiply-adds spent on more of those: as a rule, and where columns are related.
 const PAIR_WORK: [f64; 2] = [1e7, 2e8];
+/// So many columns stand for the factors that all share, if each has so many samples; and a search
+/// takes the factors out of its statistics so often at most.
+const N_FACTOR_PROXIES: usize = 12;
+const SAMPLES_PER_PROXY: f64 = 16.0;
+const MAX_PURGES: usize = 2;
 /// The range of χ² in which many faint signals show as an excess; and the mean and variance of how
 /// far a χ² on one degree of freedom reaches into it.
 const TAIL: Range<f64> = 4.0..12.0;
@@ -79,8 +86,12 @@ pub async fn grow(
     calibrate(context, component).await?;
 
     let mut searched_deep_at: Option<usize> = None;
+    let (mut purged_at, mut n_purges, mut are_seeds_purged) = (usize::MAX, 0, false);
     for _ in 0..MAX_ROUNDS {
-        let (before, seeds) = (component.scorer.best(), pair_seeds(context, component)?);
+        let (before, seeds) = (
+            component.scorer.best(),
+            pair_seeds(context, component, std::mem::take(&mut are_seeds_purged))?,
+        );
         component.survey =
             survey(context, component, std::slice::from_ref(&before), &seeds).await?;
         let gain = component.scorer.best_score() - previous_score;
@@ -109,6 +120,26 @@ pub async fn grow(
         try_pairs(&mut component.scorer, &pairs)?;
         if component.best_features() != component.survey.support {
             search_inside(context, component, false, limit)?;
+            continue;
+        }
+        // Factors that the columns share swamp their statistics, and so hide the seeds of pairs.
+        let may_hide = context.are_columns_related()
+            && component.background.is_none()
+            && context.problem.screened.is_none();
+        if may_hide && n_purges < MAX_PURGES && purged_at != component.survey.support.len() {
+            (purged_at, n_purges) = (before.size(), n_purges + 1);
+            let count = N_FACTOR_PROXIES.min((context.freedom() / SAMPLES_PER_PROXY) as usize);
+            let wide = overgrown(&mut component.scorer, count)?.into();
+            component.survey.statistics =
+                survey(context, component, &[wide], &[]).await?.statistics;
+            let count = round_size(context, component);
+            admit_within_capacity(
+                context,
+                component,
+                largest(&component.survey.statistics, count, 0.0),
+            )
+            .await?;
+            are_seeds_purged = true;
             continue;
         }
         // A deep search that changed little is not worth repeating.
@@ -140,8 +171,12 @@ fn round_size(context: &Context, component: &Component) -> usize {
     (affordable as usize).clamp(MATRIX_FREE_ROUND_SIZE, ROUND_SIZE)
 }
 
-/// The best columns of the working set, and after them those of the last survey.
-fn pair_seeds(context: &Context, component: &mut Component) -> Result<Vec<usize>> {
+/// The best columns of the working set, and after them those of the last survey; or those alone.
+fn pair_seeds(
+    context: &Context,
+    component: &mut Component,
+    is_survey_alone: bool,
+) -> Result<Vec<usize>> {
     if context.problem.screened.is_some() {
         return Ok(Vec::new());
     }
@@ -153,7 +188,11 @@ fn pair_seeds(context: &Context, component: &mut Component) -> Result<Vec<usize>
     let statistics = Neighborhood::new(fitter, &best)?.map(|around| around.statistics());
     let inside = largest(
         &statistics.unwrap_or_default(),
-        count.min(ROUND_SIZE / 2),
+        if is_survey_alone {
+            0
+        } else {
+            count.min(ROUND_SIZE / 2)
+        },
         0.0,
     );
     let mut seeds = fitter.set.features(inside);

@@ -10,7 +10,7 @@ use crate::scan::{Batch, Source, largest};
 use crate::score::{Candidates, Fitter, Precision};
 
 /// Makes the first pass, and goes on with `work`.
-fn after_first_pass<T: Send>(
+fn after_first_pass<T>(
     source: &dyn Source,
     problem: &Problem,
     control: &Arc<Control>,
@@ -18,7 +18,7 @@ fn after_first_pass<T: Send>(
 ) -> Result<T> {
     let batch = Batch::new(source, [problem.frame.clone()].into_iter());
     let start = Context::new(problem, &batch.passes[0], control.clone());
-    let (context, plain) = batch.run([start].into_iter(), control)?.remove(0)?;
+    let (context, plain) = batch.run_one(start, control)??;
     work(&context, plain)
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::error::Result;
 use crate::kernels::sum_of;
 use crate::scan::largest;
-use crate::score::{Fit, Fitter, Neighborhood, Scorer};
+use crate::score::{Fit, Fitter, Neighborhood, Precision, Scorer};
 
 /// How many predicted moves are refitted before a support counts as a local optimum.
 const MAX_REFITS: usize = 20;
@@ -79,6 +79,24 @@ fn forward_stage(scorer: &mut Scorer, fit: &Fit, margin: f64) -> Result<Vec<usiz
     }
     support.sort_unstable();
     Ok(support)
+}
+
+/// The best support and `count` more columns, added greedily and fitted without a prior. Where a
+/// few factors drive the columns, these take what is left of them out of the residual.
+pub fn overgrown(scorer: &mut Scorer, count: usize) -> Result<Fit> {
+    let (best, fitter) = (scorer.best(), &mut scorer.fitter);
+    let mut support = best.support.clone();
+    if let Some(mut around) = Neighborhood::new(fitter, &best)? {
+        while support.len() < best.size() + count
+            && let Some(j) = largest(&around.statistics(), 1, 0.0).pop()
+        {
+            fitter.prepare_gram(&[j]);
+            around.add(fitter.gram.column(j), j);
+            support.push(j);
+        }
+    }
+    support.sort_unstable();
+    fitter.fit_unpenalized(&support, &best, Precision::Search)
 }
 
 /// The best columns, but only one of any that are alike.
