@@ -10,7 +10,7 @@ const STEP: f64 = 0.025;
 /// Unless a background is expected, its effects are too small to detect one by one: each may add
 /// at most this much to its own feature's χ², and with those of the feature's near-copies at most
 /// the second. Larger ones are for the sparse part to select.
-const MAX_CHI2: (f64, f64) = (2.0, 10.0);
+const MAX_CHI2: (f64, f64) = (2.0, 3.0);
 /// The background is fitted from this approximate probability on: where columns are unrelated, so
 /// that a background is nearly noise and changes little; and where they are related.
 const LEAST_PROBABILITY: [f64; 2] = [0.8, 0.005];

@@ -10,12 +10,14 @@ mod trial;
 use std::sync::Arc;
 
 use crate::error::Result;
-use crate::score::Fit;
+use crate::score::{Fit, Scorer};
 use crate::search::moves::polish;
 use crate::search::{Component, Context, RowGroups};
 use crate::status::Shortfall;
 
 const MAX_TRIALS: usize = 10;
+/// A feature that only ties with chance, as perfect separators of a few samples do, loses by this.
+const TIE_MARGIN: f64 = 0.25;
 /// A larger support this close to the best has enough of the posterior to stand trial too.
 const CONTENDER_MARGIN: f64 = 1.5;
 
@@ -59,17 +61,21 @@ fn clusters(context: &Context, equal_rows: &RowGroups) -> RowGroups {
 /// Holds trials until the best support has no suspect that was not tried.
 pub async fn calibrate(context: &mut Context<'_>, component: &mut Component) -> Result<()> {
     while context.problem.is_guarded
-        && let Some((base, accused)) = next_base(context, component)?
+        && let Some((base, accused)) =
+            next_base(context, component)?.or_else(|| appeal(&component.scorer))
     {
         if component.scorer.penalty.0.len() == MAX_TRIALS {
-            context.status.insert(Shortfall::Guard);
+            if next_base(context, component)?.is_some() {
+                context.status.insert(Shortfall::Guard);
+            }
             break;
         }
         let gain = trial::chance_gain(context, component, &base, &accused).await?;
         let scorer = &mut component.scorer;
-        scorer
-            .penalty
-            .set(base.size(), (gain - scorer.prior.multiplicity()).max(0.0));
+        scorer.penalty.set(
+            base.size(),
+            (gain + TIE_MARGIN - scorer.prior.multiplicity()).max(0.0),
+        );
         context.is_likelihood_doubted |= scorer.penalty.highest() > suspects::LEAST_DOUBT;
         scorer.rerank()?;
         polish(scorer, scorer.best(), f64::INFINITY)?;
@@ -100,4 +106,17 @@ fn next_base(context: &Context, component: &mut Component) -> Result<Option<(Arc
     }
     component.cleared = component.features_of(&accused);
     Ok(None)
+}
+
+/// The best support, and a larger one that only a penalty from a smaller base holds back. That
+/// base's residual held the effects of the members that have since passed.
+fn appeal(scorer: &Scorer) -> Option<(Arc<Fit>, Arc<Fit>)> {
+    let (best, penalty) = (scorer.best(), &scorer.penalty);
+    let is_held_back = |fit: &&Arc<Fit>| {
+        let charge = penalty.of_size(fit.size()) - penalty.of_size(best.size());
+        fit.size() > best.size()
+            && scorer.score(fit) + charge > scorer.best_score() + CONTENDER_MARGIN
+    };
+    let larger = scorer.by_size().find(is_held_back)?;
+    (!penalty.is_set_at(best.size())).then(|| (best.clone(), larger.clone()))
 }

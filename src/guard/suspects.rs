@@ -9,7 +9,7 @@ use crate::search::{Context, RowGroups};
 /// An error of fewer nats than this is smaller than the noise in what a trial would measure.
 pub const LEAST_DOUBT: f64 = 1.0;
 /// The estimates of that error are rough, so a margin is safe only at this multiple of it.
-const DOUBT_FACTOR: f64 = 3.0;
+const DOUBT_FACTOR: f64 = 2.0;
 /// A feature with this much evidence beyond log p arises by chance in about one fit of twenty.
 const CHANCE_MARGIN: f64 = 3.0;
 /// So many columns show how the residuals' size goes with the size of X's rows.

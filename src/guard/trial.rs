@@ -11,8 +11,8 @@ use crate::search::{Component, Context, RowGroups};
 const N_RESAMPLINGS: usize = 40;
 /// The same for every fit, so that the penalty is part of the model and no source of sampling error.
 const SEED: u64 = 0;
-/// The mean of so many of the flips' best gains is passed by chance in one fit of twenty-five.
-const N_LARGEST: usize = 4;
+/// The mean of so many of the flips' best gains is passed by chance in one fit of thirty.
+const N_LARGEST: usize = 3;
 /// The score statistic only ranks roughly, so this many of each flip's best columns are kept.
 const FINALISTS_EACH: usize = 4;
 /// So many of those are refitted; or the second, if each takes a matrix-free solve.

@@ -39,6 +39,8 @@ const SURVEYED_STATES: (usize, usize) = (3, 48);
 const LEFT_OUT: (f64, f64) = (0.01, 0.004);
 /// The working set is complete if a new survey finds less than this left out.
 const COMPLETE: f64 = 0.04;
+/// A column of the working set that no slot has listed is at most this probable.
+const UNSEEN: f64 = 1e-6;
 /// From this size on, a lone component sheds columns too.
 const LARGE_SUPPORT: usize = 24;
 /// The most features that one survey admits, if each takes a matrix-free solve.
@@ -299,9 +301,16 @@ impl Posterior {
     ) -> Result<Self> {
         let mut probabilities = Self::allowed(context, outside.probabilities());
         // A survey sees few states, and predicts roughly.
-        let mut errors = map_rows([&probabilities], |[p]| 0.5 * p);
         let set = components[0].scorer.fitter.set.clone();
-        for j in set.candidates() {
+        for j in set.features(set.candidates()) {
+            probabilities[j] = probabilities[j].min(UNSEEN);
+        }
+        let mut errors = map_rows([&probabilities], |[p]| 0.5 * p);
+        // The slots leave out odds that are too small to matter, and there the survey's stand.
+        for j in set
+            .candidates()
+            .filter(|&j| estimate.probabilities[j] > 0.0 || estimate.errors[j] > 0.0)
+        {
             let feature = set.origins[j].feature;
             (probabilities[feature], errors[feature]) =
                 (estimate.probabilities[j], estimate.errors[j]);
