@@ -58,7 +58,7 @@ impl Model {
 
 /// The prior on a dense background, u ~ N(0, gφK).
 pub struct BackgroundPrior {
-    /// Of there being one at all.
+    /// Of there being one, before strengths beyond the grid are ruled out.
     pub probability: f64,
     /// If so it is always fitted, and its effects may be large enough to detect one by one.
     pub is_expected: bool,

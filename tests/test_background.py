@@ -196,6 +196,16 @@ def test_a_given_kinship_matches_quadrature_in_any_units():
     assert model.predict(X) == pytest.approx(y.mean())
 
 
+@KINDS
+def test_a_given_kinship_tells_apart_rows_that_are_equal_in_x(kind):
+    X, y, _ = trait(600, 60, large=0, tiny=2, kind=kind)
+    few = np.random.default_rng(1).binomial(2, 0.4, (600, 2)).astype(float)
+    jittered = few + np.random.default_rng(2).normal(0, 1e-5, few.shape)
+    tied, apart = (kind().fit(x, y, kinship=relationships(X)) for x in (few, jittered))
+    assert apart.background_share_ > 0.2
+    assert tied.background_share_ == pytest.approx(apart.background_share_, abs=0.02)
+
+
 @pytest.mark.parametrize(
     "kind", cases.with_faults(cases.KINDS, ["gamma"], "the two fits settle on different shares")
 )
@@ -309,12 +319,7 @@ def test_intervals_cover_new_samples():
         assert np.mean((low < truth[300:]) & (truth[300:] < high)) == pytest.approx(0.9, abs=0.06)
 
 
-@pytest.mark.parametrize(
-    "kind",
-    cases.with_faults(
-        [BregmanRegressor, BregmanClassifier], [BregmanClassifier], "repeats move the share"
-    ),
-)
+@KINDS
 @pytest.mark.parametrize("n", [400, 1000])
 def test_weights_are_repeats_and_row_order_is_nothing(kind, n):
     X, y, _ = trait(n, 100, large=0.3, kind=kind)

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from benchmarks import models, synthetic
 from benchmarks.studies import noise
-from cases import with_faults
 from scipy.special import expit
 
 from bregsparse import BregmanClassifier, BregmanRegressor
@@ -71,14 +70,7 @@ def test_sets_and_probabilities_mean_what_they_say_among_rivals(family):
         assert abs(np.sum(hits) - np.sum(chances)) < 3 * error
 
 
-@pytest.mark.parametrize(
-    "case",
-    with_faults(
-        [case for case in noise.CASES if case != "rare-variants"],
-        ["log-normal", "leukemia-outlier"],
-        "the guard lets a false feature through too often",
-    ),
-)
+@pytest.mark.parametrize("case", [case for case in noise.CASES if case != "rare-variants"])
 def test_awkward_noise_seldom_gives_false_features(case, request):
     """Every other data set has three signals."""
     if case.startswith(REAL_DATA):

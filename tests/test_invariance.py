@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from cases import KINDS, assert_same_model, assert_same_probabilities, fit, known_fault, response
+from cases import KINDS, assert_same_model, assert_same_probabilities, fit, response
 from numpy.testing import assert_allclose
 from scipy import sparse
 
@@ -34,10 +34,8 @@ def test_row_order(case):
     assert_same_model(fit_rows(kind, X, y, data, rng.permutation(len(X))), fit(kind, X, y, **data))
 
 
-def test_weights_are_repeats(case, request):
+def test_weights_are_repeats(case):
     kind, X, y, data, rng = case
-    if kind in ("binary", "multinomial"):
-        request.applymarker(known_fault("repeats move the background's share"))
     weights = rng.choice(4, len(X), p=[0.1, 0.7, 0.15, 0.05])
     repeated = fit_rows(kind, X, y, data, rng.permutation(np.arange(len(X)).repeat(weights)))
     assert_same_model(fit(kind, X, y, sample_weight=weights, **data), repeated)

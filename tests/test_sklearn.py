@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import sklearn
-from cases import KINDS, TRUE, bits, estimator, known_fault, problem
+from cases import KINDS, TRUE, bits, estimator, problem
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
@@ -36,10 +36,7 @@ class UncensoredCox(BregmanCox):
 
 @pytest.mark.filterwarnings("ignore:the support reached its cap")
 @parametrize_with_checks([BregmanRegressor(), BregmanClassifier(), UncensoredCox(), SISSelector()])
-def test_estimator_checks(estimator, check, request):
-    has_newton_steps = isinstance(estimator, BregmanClassifier | BregmanCox)
-    if has_newton_steps and "sample_weight_equivalence" in request.node.name:
-        request.applymarker(known_fault("repeats move the background's share"))
+def test_estimator_checks(estimator, check):
     check(estimator)
 
 

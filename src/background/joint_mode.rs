@@ -20,7 +20,7 @@ use crate::linalg::Cholesky;
 use crate::problem::{Model, Origin};
 use crate::scan::Request;
 use crate::score::{Candidates, Fit, Fitter, Scorer};
-use crate::search::{Component, Context};
+use crate::search::{Component, Context, RowGroups};
 use crate::status::Shortfall;
 
 const MAX_STEPS: usize = 100;
@@ -65,6 +65,8 @@ pub struct Solved {
 struct System {
     weights: Vec<f64>,
     background: Background,
+    /// Equal rows have one u, so leverages count them as one row with their summed weight.
+    groups: Arc<RowGroups>,
     /// The variance of a row's u given all other rows, over the dispersion.
     cavity_variance: f64,
     /// Of the terms.
@@ -155,7 +157,8 @@ impl JointMode {
         }
         let (cavity, m) = (system.cavity_variance, effects.len() as f64);
         let slope = |nudged: Expansion| {
-            let change = sum_of([&nudged.weights, &expansion.weights], move |[new, old]| {
+            let [new, old] = [&nudged, expansion].map(|at| system.groups.sums(&at.weights));
+            let change = sum_of([&new, &old], move |[new, old]| {
                 (new - old) * cavity / (1.0 + cavity * old)
             });
             -0.5 * m * change / NUDGE
@@ -172,7 +175,8 @@ impl JointMode {
     ) -> Result<()> {
         if model.divergence.with_shape(self.shape).is_some() {
             let mut eta = self.linear_predictor(model, &self.point);
-            add_scaled(&mut eta[0], -system.cavity_variance, &expansion.residual[0]);
+            let pulls = (system.groups).spread(&system.groups.sums(&expansion.residual[0]));
+            add_scaled(&mut eta[0], -system.cavity_variance, &pulls);
             let held_out = model.divergence.expand(&model.response, &eta, self.shape)?;
             self.shape =
                 held_out.map_or(self.shape, |held_out| 0.5 * (held_out.shape + self.shape));
@@ -266,7 +270,7 @@ impl JointMode {
                 current = Some(system);
                 continue;
             }
-            system.background.log_constant += anisotropy(&expansion, system.cavity_variance);
+            system.background.log_constant += anisotropy(&expansion, &system);
             return Ok(Some(Solved {
                 features: self.features.clone(),
                 mode: self,
@@ -301,22 +305,22 @@ fn cavity_variance(weights: &[f64], leverage: f64) -> f64 {
 
 /// The system gives all of a row's outputs their mean curvature, which overstates log det where a
 /// row is in doubt between a few classes only. Returns what that takes from the evidence.
-fn anisotropy(expansion: &Expansion, cavity_variance: f64) -> f64 {
+fn anisotropy(expansion: &Expansion, system: &System) -> f64 {
     let Coupling::Outputs(coupling) = &expansion.coupling else {
         return 0.0;
     };
-    let m = expansion.residual.len();
+    let (m, cavity_variance) = (expansion.residual.len(), system.cavity_variance);
+    let pairs: Columns = (coupling.pairs.iter().map(|pair| system.groups.sums(pair))).collect();
     let of_row = |(i, weight): (usize, &f64)| {
         let entry = |at: usize| {
             let (a, b) = ((at / m).max(at % m), (at / m).min(at % m));
-            f64::from(a == b) + cavity_variance * coupling.pairs[a * (a + 1) / 2 + b][i]
+            f64::from(a == b) + cavity_variance * pairs[a * (a + 1) / 2 + b][i]
         };
         let mean = m as f64 * (cavity_variance * weight).ln_1p();
         Cholesky::new((0..m * m).map(entry).collect(), m)
             .map_or(0.0, |own| mean - own.log_determinant())
     };
-    0.5 * expansion
-        .weights
+    0.5 * (system.groups.sums(&expansion.weights))
         .iter()
         .enumerate()
         .map(of_row)
@@ -345,7 +349,8 @@ impl System {
     ) -> Result<Option<(Self, Vec<Absorbed>)>> {
         let (problem, terms) = (context.problem, &mode.terms);
         let (response, n) = (&problem.model.response, context.total_weight);
-        let distinct = context.equal_rows().await.split_by(&response.y);
+        let groups = context.equal_rows().await;
+        let distinct = groups.split_by(&response.y);
         let copies = distinct.spread(&distinct.sums(&response.weights));
         let has_copies = !problem.weights_are_trials && copies.iter().any(|&count| count != 1.0);
         let unit = if has_copies {
@@ -413,19 +418,21 @@ impl System {
             return Ok(None);
         };
         let for_copies = profile.log_likelihoods[at] - weighted.log_likelihoods[at];
-        let noise_share = weighted.trace.inverse_sum(g) / total(&weighted.trace.weights);
-        let mean_curvature = total(&weights) * problem.rows.gain() / weights.len() as f64;
+        let fitted_degrees = total(&weighted.trace.weights) - weighted.trace.inverse_sum(g);
+        let leverage = fitted_degrees / groups.count as f64;
+        let mean_curvature = total(&weights) * problem.rows.gain() / groups.count as f64;
         let background = Background {
             solver,
             at,
             log_posteriors,
             log_constant: for_copies - 0.5 * responses.len() as f64 * log_determinant,
-            curvature_share: (1.0 - noise_share) * total(&weighted.trace.weights)
+            curvature_share: fitted_degrees
                 / (g * dot(&weighted.trace.nodes, &weighted.trace.weights)),
-            held_out_variance: (noise_share.recip() - 1.0) / mean_curvature,
+            held_out_variance: leverage / (1.0 - leverage).max(1e-6) / mean_curvature,
         };
         let system = Self {
-            cavity_variance: cavity_variance(&weights, 1.0 - noise_share),
+            cavity_variance: cavity_variance(&groups.sums(&weights), leverage),
+            groups,
             weights,
             background,
             absorbed,

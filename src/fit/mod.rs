@@ -62,6 +62,8 @@ async fn fit(
     let (mut path, mut chosen) = trace(context, &mut components, choose).await?;
     let mut explored = None;
     for _ in 0..MAX_POSTERIORS * usize::from(problem.wants_posterior) {
+        context.status.remove(&Shortfall::Posterior);
+        context.status.remove(&Shortfall::WorkingSet);
         // The chains get copies, so the search changes only by the supports handed back below.
         let lambda = path.points[chosen].scorer.fitter.lambda;
         let mut copies = components.clone();
@@ -97,14 +99,14 @@ async fn fit(
         if !is_stale && path.points[chosen].scorer.fitter.lambda == lambda {
             break;
         }
-        context.status.remove(&Shortfall::Posterior);
+        context.status.insert(Shortfall::Posterior);
     }
 
     if !path.points[chosen].mode.converged {
         context.status.insert(Shortfall::Coefficients);
     }
-    if components
-        .iter()
+    if (components.iter())
+        .chain(explored.iter().flat_map(|(_, copies)| copies))
         .any(|component| component.scorer.has_given_up())
     {
         context.status.insert(Shortfall::FailedFits);
@@ -192,6 +194,8 @@ async fn trace(
     if component.scorer.best().key != before {
         calibrate(context, component).await?;
     }
+    // The guard may have put another component first.
+    let component = &components[best_of(components)];
     let path = Path::trace(&component.scorer, context.problem.lambdas.as_deref())?;
     let scores = path
         .points

@@ -196,15 +196,12 @@ impl Chains {
             self.round(target, components, limit)?;
             let mut estimate = self.estimate(components.len());
             let goal = ERROR_GOAL / self.effort.sqrt();
-            let error = estimate
-                .errors
-                .iter()
-                .fold(0.0, |top, &error| error.max(top));
-            estimate.has_converged = error <= goal;
-            let is_cheap = self.work < CHEAP_WORK * self.effort && error > 0.25 * goal;
+            let meets = |goal: f64| estimate.errors.iter().all(|&error| error <= goal);
+            let is_cheap = self.work < CHEAP_WORK * self.effort && !meets(0.25 * goal);
             let is_brief =
                 self.n_sweeps < LEAST_SPREAD_SWEEPS && estimate.strays_from(&target.starts[0]);
-            if self.work >= limit || (estimate.has_converged && !is_cheap && !is_brief) {
+            estimate.has_converged = meets(goal) && !is_brief;
+            if self.work >= limit || (estimate.has_converged && !is_cheap) {
                 return Ok(estimate);
             }
         }

@@ -187,11 +187,11 @@ impl Target {
     ) -> Result<Vec<(Arc<Slot>, f64)>> {
         let (mut slots, mut places) = (Vec::<(Arc<Slot>, f64)>::new(), FxHashMap::default());
         let mut bytes = 0;
-        // The latest first, since their slots are still at hand.
+        // The latest first, since their slots are still at hand. An odd step visits every chain.
         for draw in draws
             .iter()
             .rev()
-            .step_by(draws.len().div_ceil(DESCRIBED_DRAWS))
+            .step_by(draws.len().div_ceil(DESCRIBED_DRAWS) | 1)
         {
             for member in self
                 .free_members(&draw.fit)

@@ -7,7 +7,12 @@ use crate::testing::{assert_close, regression, with_all_columns};
 
 #[test]
 fn probabilities_match_enumeration_within_their_errors() {
-    for (family, effect) in [("gaussian", 0.15), ("bernoulli", 0.25)] {
+    let mut n_doubtful = 0;
+    let effects = [0.05, 0.1, 0.15, 0.25];
+    for (family, effect) in ["gaussian", "bernoulli"]
+        .into_iter()
+        .flat_map(|f| effects.map(|e| (f, e)))
+    {
         let (x, problem) = regression(80, 7, family, effect);
         with_all_columns(&x, &problem, async |context, mut plain| {
             let (mut scorer, mut exact, mut all) = (plain.scorer.clone(), [0.0; 7], 0.0);
@@ -20,7 +25,10 @@ fn probabilities_match_enumeration_within_their_errors() {
             }
             grow(context, &mut plain, Growth::ToTheEnd).await.unwrap();
             let posterior = Posterior::explore(context, &mut [plain]).await.unwrap();
-            assert!(exact.iter().any(|mass| (0.2..0.8).contains(&(mass / all))));
+            n_doubtful += exact
+                .iter()
+                .filter(|&mass| (0.2..0.8).contains(&(mass / all)))
+                .count();
             for (j, mass) in exact.iter().enumerate() {
                 let gap = (posterior.probabilities[j] - mass / all).abs();
                 assert!(
@@ -39,6 +47,7 @@ fn probabilities_match_enumeration_within_their_errors() {
             }
         });
     }
+    assert!(n_doubtful >= 2);
 }
 
 #[test]

@@ -7,7 +7,7 @@ use crate::error::{Error, Result};
 use crate::guard::Penalty;
 use crate::prior::SupportPrior;
 
-/// The [`Fitter::failures`] at which scoring gives up.
+/// Scoring gives up at so many [`Fitter::failures`] if the best fit is one, else at twice so many.
 const MAX_FAILURES: usize = 2000;
 /// How many of the best supports are remembered.
 const N_LEADERS: usize = 16;

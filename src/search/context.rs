@@ -299,14 +299,19 @@ impl<'a> Context<'a> {
         RowGroups::of_ties(&fingerprints, 1e-11 * unit)
     }
 
-    /// The rows that are equal in all of X, the covariates and the offset. The first call makes a
+    /// The rows that are equal in X, a given kinship, the covariates and the offset. The first call makes a
     /// pass.
     pub async fn equal_rows(&mut self) -> Arc<RowGroups> {
         if let Some(groups) = &self.row_groups {
             return groups.clone();
         }
         let request = Request::Kinship(self.null_residuals.clone());
-        let images = self.passes.vectors(vec![request]).await;
+        let mut images = self.passes.vectors(vec![request]).await;
+        if let Some(kinship) = (self.problem.background.as_ref()).and_then(|b| b.kinship.as_ref()) {
+            let related = cross(&slices(kinship), &slices(&self.null_residuals));
+            let unit = self.n_candidates.max(1) as f64;
+            (images.iter_mut().zip(&related)).for_each(|(own, x)| add_scaled(own, unit, x));
+        }
         let fingerprints = along_own_direction(&images, &self.problem.frame.weights);
         let groups = self.group_rows(self.problem.rows.select(fingerprints));
         self.row_groups.insert(Arc::new(groups)).clone()

@@ -34,6 +34,8 @@ const MARGINS: [f64; 2] = [6.0, 50.0];
 const CROWDED: usize = 20;
 /// The fewest features whose best partners are sought.
 const LEAST_SEEDS: usize = 6;
+/// Each seed's products with thousands of features are held at once.
+const MAX_SEEDS: usize = 2000;
 /// The multiply-adds spent on more of those: as a rule, and where columns are related.
 const PAIR_WORK: [f64; 2] = [1e7, 2e8];
 /// So many columns stand for the factors that all share, if each has so many samples; and a search
@@ -184,7 +186,8 @@ fn pair_seeds(
     let fitter = &mut component.scorer.fitter;
     let is_related = context.are_columns_related() && component.background.is_none();
     let work = PAIR_WORK[usize::from(is_related)] * context.problem.effort;
-    let count = LEAST_SEEDS.max((work / context.pass_work(fitter.scale.nominal_rows)) as usize);
+    let count = (work / context.pass_work(fitter.scale.nominal_rows)) as usize;
+    let count = count.clamp(LEAST_SEEDS, MAX_SEEDS);
     let statistics = Neighborhood::new(fitter, &best)?.map(|around| around.statistics());
     let inside = largest(
         &statistics.unwrap_or_default(),
