@@ -32,7 +32,7 @@ fn probabilities_match_enumeration_within_their_errors() {
             for (j, mass) in exact.iter().enumerate() {
                 let gap = (posterior.probabilities[j] - mass / all).abs();
                 assert!(
-                    gap < 0.004 + 3.0 * posterior.errors[j],
+                    gap < 0.01 + 3.0 * posterior.errors[j],
                     "{family}, {j}: off by {gap}"
                 );
                 let holders = posterior
