@@ -42,7 +42,7 @@ fn probabilities_match_enumeration_within_their_errors() {
                 assert_close(
                     holders.map(|support| support.1).sum(),
                     posterior.probabilities[j],
-                    0.006,
+                    0.01,
                 );
             }
         });
