@@ -174,9 +174,8 @@ pub async fn chance_gain(
     accused: &Fit,
 ) -> Result<f64> {
     let equal_rows = context.equal_rows().await;
-    let flips = clusters(context, &equal_rows)
-        .random_signs(N_RESAMPLINGS, SEED)
-        .into_iter();
+    let clusters = clusters(context, &equal_rows);
+    let flips = clusters.random_signs(N_RESAMPLINGS, SEED).into_iter();
     let flipped = finalists(
         context,
         component,
@@ -185,7 +184,7 @@ pub async fn chance_gain(
     )
     .await?;
     let mut gain = bad_case(flipped.iter());
-    if context.problem.clusters.is_none() {
+    if context.problem.clusters.is_none() || clusters.count == context.problem.model.n_rows() {
         // Flips leave a variant with a few carriers much as it is, and so would convict any. If no
         // other column comes near it, its rows are not unusual in X, and it is left out.
         let of_others = bad_case(flipped.iter().filter(|own| !own.is_accused));
