@@ -153,6 +153,16 @@ def test_a_rare_variant_with_many_cases_is_certain():
     assert [members.tolist() for members in model.credible_sets()] == [[3]]
 
 
+def test_a_rare_variant_is_certain_among_many_with_as_many_carriers():
+    """Their scores take few values, which must not make unequal rows look equal."""
+    n, p = 20_000, 800
+    X = np.zeros((n, p), np.int8, order="F")
+    X[np.random.default_rng(0).integers(n, size=(100, p - 1)), np.arange(1, p)] = 1
+    X[170:270, 0] = 1
+    model = BregmanClassifier().fit(X, np.arange(n) < 200)
+    assert model.inclusion_probabilities_[0] >= 0.999
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_probabilities_draws_and_predictions_are_of_one_posterior(kind):
     X, y = problem(kind, n=60, p=100)

@@ -299,21 +299,37 @@ impl<'a> Context<'a> {
         RowGroups::of_ties(&fingerprints, 1e-11 * unit)
     }
 
-    /// The rows that are equal in X, a given kinship, the covariates and the offset. The first call makes a
-    /// pass.
+    /// The rows that are equal in X, a given kinship, the covariates and the offset. The first call
+    /// makes a pass.
+    ///
+    /// K times the residual puts the rows in an order that the data fix. Where X and y are discrete
+    /// it ties unequal rows too, so K times a random vector tells those apart.
     pub async fn equal_rows(&mut self) -> Arc<RowGroups> {
         if let Some(groups) = &self.row_groups {
             return groups.clone();
         }
-        let request = Request::Kinship(self.null_residuals.clone());
+        let (weights, mut rng) = (
+            &self.problem.frame.weights,
+            Xoshiro256PlusPlus::seed_from_u64(0),
+        );
+        let mut vectors = self.null_residuals.clone();
+        vectors.push(
+            weights
+                .iter()
+                .map(|w| w * (rng.random::<f64>() - 0.5))
+                .collect(),
+        );
+        let request = Request::Kinship(vectors.clone());
         let mut images = self.passes.vectors(vec![request]).await;
         if let Some(kinship) = (self.problem.background.as_ref()).and_then(|b| b.kinship.as_ref()) {
-            let related = cross(&slices(kinship), &slices(&self.null_residuals));
+            let related = cross(&slices(kinship), &slices(&vectors));
             let unit = self.n_candidates.max(1) as f64;
             (images.iter_mut().zip(&related)).for_each(|(own, x)| add_scaled(own, unit, x));
         }
-        let fingerprints = along_own_direction(&images, &self.problem.frame.weights);
-        let groups = self.group_rows(self.problem.rows.select(fingerprints));
+        let random = images.pop().expect("the random vector's image");
+        let [ordered, distinct] = [along_own_direction(&images, weights), random]
+            .map(|fingerprints| self.group_rows(self.problem.rows.select(fingerprints)));
+        let groups = ordered.intersect(&distinct);
         self.row_groups.insert(Arc::new(groups)).clone()
     }
 }

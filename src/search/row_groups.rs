@@ -55,6 +55,11 @@ impl RowGroups {
         })
     }
 
+    /// Splits the groups where those of `other` differ.
+    pub fn intersect(&self, other: &Self) -> Self {
+        Self::of_keys(&self.of_row.iter().zip(&other.of_row).collect::<Vec<_>>())
+    }
+
     /// The partition by these labels, numbered by each one's first group.
     pub fn regroup(&self, labels: &[usize]) -> Self {
         let mut first = vec![usize::MAX; labels.iter().max().map_or(0, |last| last + 1)];
