@@ -1,4 +1,4 @@
-"""The README's chart, drawn from the timings of a speed run."""
+"""A chart drawn from the timings of a speed run."""
 
 import json
 from collections.abc import Mapping

@@ -18,8 +18,7 @@ from bregsparse.io import Genotypes, read_genotypes
 from .. import cohort, real
 from ..report import Row, Settings, skip_without_data, table
 
-CASES = ["mice-weight", "mice-simulated", "cohort-3000"]
-MORE_CASES = ["cohort-10000"]
+CASES = ["mice-weight", "mice-simulated", "cohort-3000", "cohort-10000"]
 
 
 def _bolt(prefix: Path, samples: pd.DataFrame) -> pd.DataFrame:
@@ -81,7 +80,7 @@ def _row(case: str, settings: Settings) -> Row:
 
 def run(settings: Settings) -> None:
     rows = []
-    for case in settings.chosen(CASES + MORE_CASES):
+    for case in settings.chosen(CASES):
         with skip_without_data(case):
             rows.append(_row(case, settings))
     table("Associations with a background", rows)
